@@ -1,0 +1,1 @@
+"""Detectors for fishtrack, found through the `fishtrack.backends` entry-point group."""

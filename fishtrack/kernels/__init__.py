@@ -1,0 +1,1 @@
+"""Numba pieces that the tracking methods share."""
