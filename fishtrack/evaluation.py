@@ -1,0 +1,111 @@
+"""Scores of tracks against ground truth. TrackEval computes every metric."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fishtrack.errors import InputError, needs_extra
+from fishtrack.formats import Boxes, read_boxes
+
+with needs_extra("eval"):
+    from scipy.optimize import linear_sum_assignment
+    from trackeval.datasets import MotChallenge2DBox
+    from trackeval.metrics import CLEAR, HOTA, Identity
+
+# MOT17's person on a vehicle, static person, distractor and reflection.
+_DISTRACTOR_CLASSES = (2, 7, 8, 12)
+_LEAST_OVERLAP = 0.5 - np.finfo(float).eps
+
+Labelled = Boxes | str | Path | Iterable[Any]
+
+
+class Scores(NamedTuple):
+    """HOTA, MOTA and IDF1 in percent, and the number of id switches."""
+
+    hota: float
+    mota: float
+    idf1: float
+    id_switches: int
+
+
+def evaluate(truth: Labelled, tracks: Labelled) -> Scores:
+    """Score one sequence.
+
+    Each argument is a file (MOTChallenge or tracks.csv), `Boxes`, or one item for each frame:
+    `Tracks`, anything else with `.xyxy` and `.id`, or rows of x1, y1, x2, y2, id.
+
+    True boxes with a score of 0 are not scored. If such a box has one of MOT17's distractor
+    classes, neither is the track that covers it.
+    """
+    truth, tracks = _checked(truth, "the ground truth"), _checked(tracks, "the tracks")
+    if not truth.score.any():
+        raise InputError("the ground truth has no box to score: it is empty, or its seventh column is all 0")
+    sequence = _as_trackeval_sequence(truth, tracks)
+    quiet = {"PRINT_CONFIG": False}
+    hota, clear, identity = (
+        metric(dict(quiet)).eval_sequence(sequence) for metric in (HOTA, CLEAR, Identity)
+    )
+    return Scores(
+        hota=100 * float(hota["HOTA"].mean()),
+        mota=100 * float(clear["MOTA"]),
+        idf1=100 * float(identity["IDF1"]),
+        id_switches=int(clear["IDSW"]),
+    )
+
+
+def combine(scores: Iterable[Scores]) -> Scores:
+    """A suite's score: the plain mean over its sequences, and the sum of their id switches."""
+    hota, mota, idf1, switches = np.array(list(scores)).T
+    return Scores(float(hota.mean()), float(mota.mean()), float(idf1.mean()), int(switches.sum()))
+
+
+def _checked(given: Labelled, what: str) -> Boxes:
+    if isinstance(given, str | Path):
+        boxes, what = read_boxes(given), str(given)
+    else:
+        boxes = given if isinstance(given, Boxes) else Boxes.from_frames(given)
+    if (boxes.id < 0).any():
+        raise InputError(f"{what}: some boxes have no id (-1). Are these detections?")
+    if not np.isfinite(boxes.xyxy).all():
+        frame = boxes.frame[~np.isfinite(boxes.xyxy).all(axis=1)][0]
+        raise InputError(f"{what}: a box in frame {frame} (counted from 0) is not a finite number")
+    by_id = np.lexsort((boxes.id, boxes.frame))
+    repeated = by_id[1:][(np.diff(boxes.frame[by_id]) == 0) & (np.diff(boxes.id[by_id]) == 0)]
+    if len(repeated):
+        row = repeated[0]
+        raise InputError(f"{what}: id {boxes.id[row]} is in frame {boxes.frame[row]} (counted from 0) twice")
+    return boxes
+
+
+def _as_trackeval_sequence(truth: Boxes, tracks: Boxes) -> dict[str, Any]:
+    frames = np.union1d(truth.frame, tracks.frame)  # a frame with no box at all changes no metric
+    scored = truth.score != 0
+    distracts = ~scored & np.isin(truth.class_id, _DISTRACTOR_CLASSES)
+    true_ids, track_ids, overlaps = [], [], []
+    for true, found in zip(truth.spans(frames), tracks.spans(frames), strict=True):
+        overlap = MotChallenge2DBox._calculate_box_ious(truth.xyxy[true], tracks.xyxy[found], "x0y0x1y1")
+        kept = ~_covers_distractor(overlap, distracts[true])
+        true_ids.append(truth.id[true][scored[true]])
+        track_ids.append(tracks.id[found][kept])
+        overlaps.append(overlap[scored[true]][:, kept])
+
+    sequence: dict[str, Any] = {"num_timesteps": len(frames), "similarity_scores": overlaps}
+    for side, ids in (("gt", true_ids), ("tracker", track_ids)):
+        distinct = np.unique(np.concatenate(ids))
+        sequence[f"{side}_ids"] = [distinct.searchsorted(in_frame) for in_frame in ids]
+        sequence[f"num_{side}_ids"] = len(distinct)
+        sequence[f"num_{side}_dets"] = sum(map(len, ids))
+    return sequence
+
+
+def _covers_distractor(overlap: NDArray[np.float64], distracts: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """For each track in a frame, whether the best pairing with all true boxes gives it a distractor."""
+    covers = np.zeros(overlap.shape[1], bool)
+    if distracts.any():
+        enough = overlap >= _LEAST_OVERLAP
+        true, found = linear_sum_assignment(-overlap * enough)
+        covers[found] = enough[true, found] & distracts[true]
+    return covers

@@ -1,0 +1,74 @@
+"""The boxes of a whole recording, as columns."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fishtrack.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """Detections, tracks or ground truth: N rows in order of frame.
+
+    Attributes:
+        frame: (N,) counted from 0.
+        id: (N,) -1 where a box has none.
+        xyxy: (N, 4) corners.
+        score: (N,) In ground truth, 0 marks a box that is not to be scored.
+        class_id: (N,) 0 where none is given.
+    """
+
+    frame: NDArray[np.int64]
+    id: NDArray[np.int64]
+    xyxy: NDArray[np.float64]
+    score: NDArray[np.float64]
+    class_id: NDArray[np.int64]
+
+    @staticmethod
+    def from_frames(frames: Iterable[Any]) -> "Boxes":
+        """Gather one item for each frame: anything with `.xyxy` and `.id`, or rows of x1, y1, x2, y2, id."""
+        parts = [_corners_and_ids(item) for item in frames]
+        rows = np.concatenate([np.empty((0, 5)), *parts])
+        frame = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        return Boxes(
+            frame, rows[:, 4].astype(np.int64), rows[:, :4], np.ones(len(rows)), np.zeros_like(frame)
+        )
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
+        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    @property
+    def length(self) -> int:
+        """The number of frames up to the last one with a box."""
+        return int(self.frame[-1]) + 1 if len(self) else 0
+
+    def every(self, step: int) -> Self:
+        """Keep frames 0, step, 2 x step, ..., and number them 0, 1, 2, ..."""
+        kept = self[self.frame % step == 0]
+        return replace(kept, frame=kept.frame // step)
+
+    def spans(self, frames: NDArray[np.int64]) -> Iterator[slice]:
+        """The rows of each of these frames."""
+        starts, stops = (np.searchsorted(self.frame, frames + after).tolist() for after in (0, 1))
+        return map(slice, starts, stops)
+
+    def detections(self, length: int = 0) -> Iterator[NDArray[np.float64]]:
+        """Rows of x1, y1, x2, y2, score, class for every frame, empty ones too, and for at least `length`."""
+        rows = np.column_stack((self.xyxy, self.score, self.class_id))
+        return (rows[span] for span in self.spans(np.arange(max(length, self.length))))
+
+
+def _corners_and_ids(item: Any) -> NDArray[np.float64]:
+    rows = np.column_stack((item.xyxy, item.id)) if hasattr(item, "id") else np.asarray(item, np.float64)
+    if rows.size == 0:
+        return np.empty((0, 5))
+    if rows.ndim != 2 or rows.shape[1] < 5:
+        raise InputError(f"each frame needs rows of x1, y1, x2, y2, id, but one has the shape {rows.shape}")
+    return rows[:, :5]

@@ -1,0 +1,169 @@
+"""MOTChallenge files: detections, ground truth, tracks and seqinfo.ini."""
+
+import configparser
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fishtrack.errors import InputError
+from fishtrack.formats.boxes import Boxes
+from fishtrack.formats.table import Table
+
+MOST_FRAMES = 50_000_000  # over nine days at 60 fps; a larger number is a timestamp or a slip
+
+_MOT_ORDER = ("frame", "id", "left", "top", "width", "height", "score", "class")
+# Earlier names win: MOTChallenge's own header has both bb_left and a world coordinate x.
+_NAMES = {
+    "frame": ("frame", "frame_id", "frameid", "frame_number", "frame_index"),
+    "id": ("id", "track_id", "trackid", "tracker_id", "object_id", "fish_id"),
+    "left": ("bb_left", "bbox_left", "left", "x1", "xmin", "x_min", "x"),
+    "top": ("bb_top", "bbox_top", "top", "y1", "ymin", "y_min", "y"),
+    "width": ("bb_width", "bbox_width", "width", "w"),
+    "height": ("bb_height", "bbox_height", "height", "h"),
+    "right": ("x2", "xmax", "x_max", "right"),
+    "bottom": ("y2", "ymax", "y_max", "bottom"),
+    "score": ("score", "conf", "confidence", "flag", "not_ignored"),
+    "class": ("class_id", "class"),
+}
+
+
+def read_boxes(path: str | Path, *, first_frame: int | None = None) -> Boxes:
+    """Read detections, ground truth or tracks: a MOTChallenge file, or a tracks.csv.
+
+    Args:
+        path: the file, which may be gzipped.
+        first_frame: the file's number for the recording's first frame. By default that is 1,
+            or 0 in a tracks.csv and in a file that has a frame 0.
+    """
+    boxes, _ = boxes_in(Table(Path(path)), first_frame)
+    return boxes[np.argsort(boxes.frame, kind="stable")]
+
+
+def boxes_in(table: Table, first_frame: int | None = None) -> tuple[Boxes, int | None]:
+    """A table's boxes in the file's order, and the number of its first frame if the file shows it."""
+    places = _find_columns(table)
+    cells = dict(zip(places, table.numbers(list(places.values())).T, strict=True))
+    frame = _whole(table, cells["frame"], "frame", 0, MOST_FRAMES)
+    if first_frame is None and (_is_tracks_csv(table) or (frame == 0).any()):
+        first_frame = 0
+    if first_frame is None or first_frame:
+        frame = _whole(table, cells["frame"], "frame", first_frame or 1, MOST_FRAMES) - (first_frame or 1)
+
+    left, top = cells["left"], cells["top"]
+    right = cells["right"] if "right" in cells else left + cells["width"]
+    bottom = cells["bottom"] if "bottom" in cells else top + cells["height"]
+    ones = np.ones(len(frame))
+    score = cells.get("score", ones)
+    boxes = Boxes(
+        frame=frame,
+        id=_whole(table, cells.get("id", -ones), "id", -1, 2**53),
+        xyxy=np.column_stack((left, top, right, bottom)),
+        score=ones if (score == -1).all() else score,  # -1 is MOTChallenge's "not given"
+        class_id=_whole(table, cells.get("class", -ones), "class", -1, 2**31).clip(0),
+    )
+    return boxes, first_frame
+
+
+def write_mot(path: str | Path, boxes: Boxes) -> None:
+    """Write boxes as MOTChallenge rows, with frames counted from 1."""
+    sizes = boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]
+    rows = np.column_stack((boxes.frame + 1, boxes.id, boxes.xyxy[:, :2], sizes, boxes.score))
+    np.savetxt(path, rows, fmt="%d,%d,%.7g,%.7g,%.7g,%.7g,%.4g,-1,-1,-1")
+
+
+def _is_tracks_csv(table: Table) -> bool:
+    return {"frame", "time", "id", "x1", "y1", "x2", "y2"} <= set(table.header)
+
+
+def _find_columns(table: Table) -> dict[str, int]:
+    """Where each value stands: by name if the header names a frame and a box, else in MOTChallenge's order."""
+    header = [name.replace(" ", "_") for name in table.header]
+    named = {
+        value: header.index(found[0])
+        for value, names in _NAMES.items()
+        if (found := [name for name in names if name in header])
+    }
+    if _is_tracks_csv(table):
+        named.pop("class", None)  # a name there, not a number
+    if named.keys() >= {"frame", "left", "top"} and (
+        named.keys() >= {"width", "height"} or named.keys() >= {"right", "bottom"}
+    ):
+        return named
+
+    # The eighth of ten columns is a world coordinate. Only ground truth, with nine, has a class there.
+    order = _MOT_ORDER[: 8 if table.width in (8, 9) else 6 if table.width == 6 else 7]
+    if any(value not in _MOT_ORDER or _MOT_ORDER.index(value) != place for value, place in named.items()):
+        raise InputError(
+            f"{table.path}: cannot tell the columns from the header {','.join(table.header)}. "
+            "Name them frame,id,left,top,width,height,score or frame,id,x1,y1,x2,y2,score"
+        )
+    if 0 < table.width < 6:
+        table.refuse(0, f"expected frame,id,left,top,width,height, found {table.width} values")
+    if table.width > 10:
+        table.refuse(
+            0,
+            f"found {table.width} values, and MOTChallenge rows have at most 10. "
+            "Decimal commas need semicolons between the values; other columns need a header",
+        )
+    return {value: place for place, value in enumerate(order)}
+
+
+def _whole(table: Table, values: NDArray[np.float64], what: str, least: int, most: int) -> NDArray[np.int64]:
+    wrong = ~((values >= least) & (values <= most) & (values == np.floor(values)))
+    if wrong.any():
+        row = int(wrong.argmax())
+        table.refuse(row, f"the {what} must be a whole number from {least} to {most:,}, not {values[row]:g}")
+    return values.astype(np.int64)
+
+
+@dataclass(frozen=True)
+class SequenceInfo:
+    """What a seqinfo.ini says. `fps`, `length` and `count` are frameRate, seqLength and fishCount."""
+
+    fps: float | None = None
+    length: int | None = None
+    count: int | None = None
+    image_folder: str = "img1"
+
+
+def read_sequence_info(path: str | Path) -> SequenceInfo:
+    """Read a seqinfo.ini."""
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
+    try:
+        # Stripped, because configparser would join an indented line to the value above it.
+        parser.read_file(map(str.strip, Path(path).read_text(encoding="utf-8-sig").splitlines()), str(path))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except (OSError, configparser.Error) as error:
+        raise InputError(f"cannot read {path}: {' '.join(str(error).split())}") from None
+    values = {key: text.strip("\"'") for section in parser.values() for key, text in section.items()}
+
+    def number(key: str, *, whole: bool) -> float | None:
+        if not (text := values.get(key.lower())):
+            return None
+        try:
+            value = int(text) if whole else float(text.replace(",", "."))
+        except ValueError:
+            value = math.nan
+        if not 0 < value <= MOST_FRAMES:
+            kind = "a whole number" if whole else "a number"
+            raise InputError(f"{path}: {key} must be {kind} above 0 and up to {MOST_FRAMES:,}, not {text!r}")
+        return value
+
+    length, count = (number(key, whole=True) for key in ("seqLength", "fishCount"))
+    return SequenceInfo(
+        fps=number("frameRate", whole=False),
+        length=int(length) if length else None,
+        count=int(count) if count else None,
+        image_folder=values.get("imdir", "img1"),
+    )
+
+
+def find_sequence_info(source: Path) -> SequenceInfo:
+    """The seqinfo.ini of a folder or file: in it or beside it, or one folder up, as for det/det.txt."""
+    folder = source.resolve() if source.is_dir() else source.resolve().parent
+    files = (place / "seqinfo.ini" for place in (folder, folder.parent))
+    return next((read_sequence_info(file) for file in files if file.is_file()), SequenceInfo())

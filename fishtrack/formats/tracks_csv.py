@@ -1,0 +1,103 @@
+"""tracks.csv and crossings.csv."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fishtrack.errors import InputError
+from fishtrack.formats.boxes import Boxes
+from fishtrack.formats.mot import boxes_in
+from fishtrack.formats.table import Table
+
+if TYPE_CHECKING:
+    from fishtrack.tracks import Tracks
+
+COLUMNS = ("frame", "time", "id", "x1", "y1", "x2", "y2", "score", "class", "state", "name", "filled")
+# A spreadsheet would run a cell that starts with one of these, unless an apostrophe comes first.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+class TracksWriter:
+    """Writes tracks.csv to an open text file, one frame at a time."""
+
+    def __init__(self, file: TextIO, classes: Sequence[str] | None = None) -> None:
+        self._file = file
+        self._classes = {float(number): _as_cell(name) for number, name in enumerate(classes or ())}
+        file.write(",".join(COLUMNS) + "\n")
+
+    def write(self, frame: int, time: float, tracks: "Tracks") -> None:
+        """Add the tracks of one frame."""
+        # Significant digits, not decimals, so that coordinates from 0 to 1 keep their precision.
+        row = f"{frame},{time:.6f},%d,%.7g,%.7g,%.7g,%.7g,%.4g,%s,%s,%s,%d\n"
+        classes = self._classes
+        lines = [
+            row
+            % (
+                fish,
+                x1,
+                y1,
+                x2,
+                y2,
+                score,
+                classes.get(kind, int(kind)),
+                _as_cell(state),
+                _as_cell(name),
+                det < 0,
+            )
+            for (x1, y1, x2, y2, fish, score, kind, det), state, name in zip(
+                np.asarray(tracks).tolist(), tracks.state.tolist(), tracks.name.tolist(), strict=True
+            )
+        ]
+        self._file.write("".join(lines))
+
+
+@dataclass(frozen=True, eq=False)
+class TrackTable(Boxes):
+    """Every column of a tracks.csv. The file's `class` is `class_name`."""
+
+    time: NDArray[np.float64]
+    class_name: NDArray[np.object_]
+    state: NDArray[np.object_]
+    name: NDArray[np.object_]
+    filled: NDArray[np.bool_]
+
+
+def read_tracks(path: str | Path) -> TrackTable:
+    """Read a tracks.csv, whatever the order of its rows and columns."""
+    table = Table(Path(path))
+    if missing := [column for column in COLUMNS if column not in table.header]:
+        raise InputError(f"{path} is not a whole tracks.csv: its header lacks {', '.join(missing)}")
+    boxes, _ = boxes_in(table)
+    time, filled = table.numbers([table.header.index(column) for column in ("time", "filled")]).T
+    cells = table.text([table.header.index(column) for column in ("class", "state", "name")])
+    class_name, state, name = np.frompyfunc(_from_cell, 1, 1)(cells).T
+    tracks = TrackTable(
+        **vars(boxes), time=time, class_name=class_name, state=state, name=name, filled=filled != 0
+    )
+    return tracks[np.argsort(tracks.frame, kind="stable")]
+
+
+def write_crossings(path: Path, crossings: Iterable[tuple[int, float, tuple[int, int], float]]) -> None:
+    """Write crossings.csv from items of frame, time, a pair of ids and confidence."""
+    rows = (f"{frame},{time:.6f},{a},{b},{confidence:.4f}\n" for frame, time, (a, b), confidence in crossings)
+    path.write_text("frame,time,id_a,id_b,confidence\n" + "".join(rows), encoding="utf-8", newline="")
+
+
+@lru_cache(maxsize=4096)
+def _as_cell(text: str) -> str:
+    if text.startswith(_FORMULA_STARTS):
+        text = "'" + text
+    if any(mark in text for mark in ',;\t"\r\n'):
+        text = '"' + text.replace('"', '""') + '"'
+    return text
+
+
+@lru_cache(maxsize=4096)
+def _from_cell(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
