@@ -1,0 +1,73 @@
+"""Turn whatever a detector returned into an array that the kernels can read."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fishtrack.errors import InputError
+
+MAX_DETECTIONS = 1_000_000
+
+_FLOAT = np.dtype(np.float64)
+_EXPECTED = "dets must be N rows of x1, y1, x2, y2[, score[, class]]"
+
+
+def as_array(dets: Any) -> NDArray[np.float64]:
+    """Return `dets` as a plain C-ordered float64 array of 4, 5 or 6 columns, with no copy if it is one."""
+    if type(dets) is not np.ndarray:
+        dets = _from_object(dets)
+    if dets.dtype is not _FLOAT or not dets.flags.carray:
+        dets = _as_floats(dets)
+    if dets.ndim == 2:
+        count, columns = dets.shape
+        if 4 <= columns <= 6 and count <= MAX_DETECTIONS:
+            return dets
+    if dets.ndim in (1, 2) and len(dets) == 0:
+        return np.empty((0, 6))
+    if dets.ndim == 2 and len(dets) > MAX_DETECTIONS:
+        raise InputError(f"dets has {len(dets):,} rows, and the limit for one frame is {MAX_DETECTIONS:,}")
+    hint = " For one box, pass [box]." if dets.ndim == 1 and 4 <= len(dets) <= 6 else ""
+    raise InputError(f"{_EXPECTED}, but its shape is {dets.shape}.{hint}")
+
+
+def as_rows(dets: Any) -> NDArray[np.float64]:
+    """Like `as_array`, but always of 6 columns: a missing score is 1 and a missing class is 0."""
+    given = as_array(dets)
+    if given.shape[1] == 6:
+        return given
+    rows = np.zeros((len(given), 6))
+    rows[:, 4] = 1.0
+    rows[:, : given.shape[1]] = given
+    return rows
+
+
+def _from_object(dets: Any) -> NDArray[Any]:
+    if dets is None:
+        return np.empty((0, 6))
+    if isinstance(dets, np.ma.MaskedArray):
+        return _as_floats(dets.astype(float).filled(np.nan))
+    if not hasattr(dets, "xyxy"):
+        return _as_floats(dets)
+    rows = as_rows(_as_floats(dets.xyxy)).copy()
+    # supervision's names, then Ultralytics'
+    for column, names in ((4, ("confidence", "conf")), (5, ("class_id", "cls"))):
+        for name in names:
+            if (values := getattr(dets, name, None)) is not None:
+                values = _as_floats(values)
+                if values.shape != (len(rows),):
+                    raise InputError(f"dets has {len(rows)} boxes, but its {name} has the shape {values.shape}")
+                rows[:, column] = values
+    return rows
+
+
+def _as_floats(values: Any) -> NDArray[np.float64]:
+    if hasattr(values, "detach"):  # a PyTorch tensor: perhaps on a GPU, or of a type that NumPy lacks
+        values = values.detach().cpu().double().numpy()
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise TypeError("they are complex")
+        return array.astype(_FLOAT, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{_EXPECTED}, but it does not hold rows of real numbers: {error}") from None

@@ -1,0 +1,27 @@
+"""Record arrays: named fields for kernels, at the speed of a C struct."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fishtrack.kernels.jit import kernel
+
+Record: TypeAlias = Any
+Records: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+Image: TypeAlias = NDArray[np.uint8]
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    """Make a record type whose fields are attributes, with the JIT on or off."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+@kernel
+def enlarged(records: Records, size: int) -> Records:
+    larger = np.empty(size, records.dtype)
+    for i in range(len(records)):
+        larger[i] = records[i]
+    return larger

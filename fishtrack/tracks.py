@@ -1,0 +1,126 @@
+"""What a tracker returns for one frame."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+UNKNOWN = "unknown"
+
+
+class Correction(NamedTuple):
+    """The fish that carried `old_id` until this frame was recognised as `new_id`, which it now carries."""
+
+    old_id: int
+    new_id: int
+
+
+class Tracks:
+    """The fish in one frame. `np.asarray(tracks)` is M rows of x1, y1, x2, y2, id, score, class, det_index."""
+
+    __slots__ = ("_rows",)
+
+    def __init__(self, rows: NDArray[np.float64]) -> None:
+        self._rows = rows
+
+    @property
+    def xyxy(self) -> NDArray[np.float64]:
+        """(M, 4) boxes, in the units of the detections."""
+        return self._rows[:, :4]
+
+    @property
+    def id(self) -> NDArray[np.int64]:
+        return self._rows[:, 4].astype(np.int64)
+
+    @property
+    def score(self) -> NDArray[np.float64]:
+        """The detection's score, or the last one for a filled box."""
+        return self._rows[:, 5]
+
+    @property
+    def class_id(self) -> NDArray[np.int64]:
+        """The class that the track has had most, weighted by score."""
+        return self._rows[:, 6].astype(np.int64)
+
+    @property
+    def det_index(self) -> NDArray[np.int64]:
+        """The row of `dets` that each track matched, or -1."""
+        return self._rows[:, 7].astype(np.int64)
+
+    @property
+    def filled(self) -> NDArray[np.bool_]:
+        """True for a box that was predicted or interpolated, not detected."""
+        return self._rows[:, 7] < 0
+
+    @property
+    def state(self) -> NDArray[np.str_]:
+        """Each fish's health state, which is "unknown" unless the detector has health classes."""
+        return np.full(len(self), UNKNOWN)
+
+    @property
+    def name(self) -> NDArray[np.str_]:
+        """Each fish's name, or "" if it has none."""
+        return np.full(len(self), "")
+
+    @property
+    def corrections(self) -> tuple[Correction, ...]:
+        """The ids that appearance put right in this frame."""
+        return ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._rows.shape
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self._rows, dtype=dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[NDArray[np.float64]]:
+        return iter(self._rows)
+
+    def __getitem__(self, key: Any) -> Any:
+        """Index the (M, 8) array, so that `tracks[:, 4]` works as it does with other trackers."""
+        return self._rows[key]
+
+    def __repr__(self) -> str:
+        shown = 20
+        lines = [f"Tracks({len(self)} fish)"]
+        if len(self):
+            lines.append(f"{'id':>6}{'x1':>10}{'y1':>10}{'x2':>10}{'y2':>10}  score  class  det_index")
+        for row, name, state in zip(self._rows[:shown], self.name, self.state, strict=False):
+            box = "".join(f"{value:10.5g}" for value in row[:4])
+            notes = f"{name} {'' if state == UNKNOWN else state}".strip()
+            lines.append(f"{row[4]:6.0f}{box}{row[5]:7.2f}{row[6]:7.0f}{row[7]:11.0f}  {notes}".rstrip())
+        if len(self) > shown:
+            lines.append(f"   ... and {len(self) - shown} more")
+        return "\n".join(lines)
+
+
+class LabelledTracks(Tracks):
+    """Tracks that carry states, names or corrections, so that plain ones need not pay for them."""
+
+    __slots__ = ("_corrections", "_name", "_state")
+
+    def __init__(
+        self,
+        rows: NDArray[np.float64],
+        state: NDArray[np.str_] | None = None,
+        name: NDArray[np.str_] | None = None,
+        corrections: tuple[Correction, ...] = (),
+    ) -> None:
+        self._rows, self._state, self._name, self._corrections = rows, state, name, corrections
+
+    @property
+    def state(self) -> NDArray[np.str_]:
+        return super().state if self._state is None else self._state
+
+    @property
+    def name(self) -> NDArray[np.str_]:
+        return super().name if self._name is None else self._name
+
+    @property
+    def corrections(self) -> tuple[Correction, ...]:
+        return self._corrections
