@@ -1,0 +1,1 @@
+"""Train the two papers' detectors and export them. Only this package imports PyTorch."""
