@@ -1,0 +1,166 @@
+"""Find the connected patches that differ from the background, as runs of pixels along rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fishtrack.kernels.jit import entry, kernel, loop
+from fishtrack.kernels.records import Floats, Image, Record, Records, record
+
+END = -1
+# Pixels [start, stop) of row y. `root` is the blob's first run, and `next` leads through the others.
+RUN = record(y=np.int32, start=np.int32, stop=np.int32, root=np.int32, next=np.int32)
+# x, y is the centroid and xx, xy, yy the covariance. `contrast` is the mean difference from the background.
+# `outline` is the share of the blob's edge that shows in the frame and not in the background: near 1 for a
+# fish, a half for a shadow or a swaying leaf, and 0 for a place where the background is out of date.
+BLOB = record(
+    **dict.fromkeys(("x1", "y1", "x2", "y2", "area", "x", "y", "xx", "xy", "yy", "contrast", "outline"), float),
+    first=int,
+)
+
+_ADAPT_EVERY = 16  # frames between two updates of a row
+_EDGE = 2  # pixels to either side of an edge at which its strength is measured
+
+
+class Background(NamedTuple):
+    """The empty tank, and by how many grey levels a pixel must differ from it to count."""
+
+    image: Image
+    margin: Image
+    darker: bool
+    lighter: bool
+
+
+def run_buffer(frame: Image) -> Records:
+    """Room for the runs of a frame. One that has more shows something other than fish."""
+    return np.empty(frame.size // 24 + frame.shape[1], RUN)
+
+
+@entry
+def find_blobs(frame: Image, background: Background, least_area: float, runs: Records) -> tuple[Records, float]:
+    """Return the blobs of at least `least_area` pixels, and the share of the frame that differs."""
+    count, differing = _find_runs(frame, background, runs)
+    areas = np.zeros(count, np.int32)
+    _link(runs[:count], areas)
+    blobs = np.empty(1 + int(differing / least_area), BLOB)
+    found = 0
+    for first in range(count):
+        if areas[first] >= least_area:
+            _measure(blobs[found], first, runs, frame, background.image)
+            found += 1
+    return blobs[:found], differing / frame.size
+
+
+@kernel
+def _find_runs(frame: Image, background: Background, runs: Records) -> tuple[int, int]:
+    """Fill `runs` in reading order. Returns how many there are, and how many pixels they hold."""
+    width = frame.shape[1]
+    words = np.zeros(width // 8 + 1, np.uint64)  # always ends with a byte that stays 0
+    differs = words.view(np.uint8)
+    darker, lighter = np.uint8(255 * background.darker), np.uint8(255 * background.lighter)
+    count = pixels = 0
+    for y in range(len(frame)):
+        row, empty, margin = frame[y], background.image[y], background.margin[y]
+        anything = np.uint8(0)
+        for x in range(width):  # all in bytes, so that the processor takes 32 pixels at a time
+            low = min(row[x], empty[x])
+            change = np.uint8(np.uint8(empty[x] - low) & darker | np.uint8(row[x] - low) & lighter)
+            differs[x] = change > margin[x]
+            anything = np.uint8(anything | differs[x])
+        if count + width > len(runs):
+            return 0, frame.size
+        x = 0 if anything else width
+        while x < width:
+            if not words[x >> 3]:
+                x = (x | 7) + 1
+                continue
+            start = x
+            while differs[x]:
+                x += 1
+            if x > start:
+                run = runs[count]
+                run.y, run.start, run.stop, run.root, run.next = y, start, x, count, END
+                count += 1
+                pixels += x - start
+            x += 1
+    return count, pixels
+
+
+@loop
+def _link(runs: Records, areas: Records) -> None:
+    """Chain the runs that touch, even at a corner, and put each chain's area at its first run."""
+    above = 0
+    for index in range(len(runs)):
+        run = runs[index]
+        while runs[above].y < run.y - 1 or (runs[above].y < run.y and runs[above].stop < run.start):
+            above += 1
+        other = above
+        while runs[other].y < run.y and runs[other].start <= run.stop:
+            one, two = _root(runs, index), _root(runs, other)
+            runs[max(one, two)].root = min(one, two)
+            other += 1
+    for index in range(len(runs)):
+        run, root = runs[index], _root(runs, index)
+        areas[root] += run.stop - run.start
+        if root != index:
+            run.next, runs[root].next = runs[root].next, index
+
+
+@loop
+def _root(runs: Records, index: int) -> int:
+    while runs[index].root != index:
+        runs[index].root = runs[runs[index].root].root
+        index = int(runs[index].root)
+    return index
+
+
+@loop
+def _measure(blob: Record, first: int, runs: Records, frame: Image, empty: Image) -> None:
+    height, width = frame.shape
+    left, right, bottom = width, 0, 0
+    area = sum_x = sum_y = sum_xx = sum_xy = sum_yy = 0.0
+    change = edge_now = edge_before = 0
+    index = first
+    while index != END:
+        run = runs[index]
+        y, start, stop, index = int(run.y), int(run.start), int(run.stop), int(run.next)
+        left, right, bottom = min(left, start), max(right, stop), max(bottom, y + 1)
+        pixels, middle_x, middle_y = stop - start, (start + stop) / 2, y + 0.5
+        area += pixels
+        sum_x += pixels * middle_x
+        sum_y += pixels * middle_y
+        sum_xx += pixels * (middle_x**2 + pixels**2 / 12)
+        sum_xy += pixels * middle_x * middle_y
+        sum_yy += pixels * (middle_y**2 + 1 / 12)
+        for x in range(start, stop):
+            change += abs(np.int64(frame[y, x]) - np.int64(empty[y, x]))
+        depth = min(_EDGE, pixels // 2)
+        for inside, outside in ((start + depth, max(start - _EDGE, 0)), (stop - 1 - depth, min(stop - 1 + _EDGE, width - 1))):
+            edge_now += abs(np.int64(frame[y, inside]) - np.int64(frame[y, outside]))
+            edge_before += abs(np.int64(empty[y, inside]) - np.int64(empty[y, outside]))
+    blob.first, blob.area, blob.contrast = first, area, change / area
+    blob.x1, blob.y1, blob.x2, blob.y2 = left, runs[first].y, right, bottom
+    blob.x, blob.y = sum_x / area, sum_y / area
+    blob.xx, blob.yy = sum_xx / area - blob.x**2, sum_yy / area - blob.y**2
+    blob.xy = sum_xy / area - blob.x * blob.y
+    blob.outline = edge_now / (edge_now + edge_before + 1)
+
+
+@entry
+def adapt(empty: Image, frame: Image, frame_number: int, spared: Floats) -> None:
+    """Move some rows of the background towards the frame, except round the `spared` boxes."""
+    phase = frame_number % _ADAPT_EVERY
+    rows = (len(frame) - phase + _ADAPT_EVERY - 1) // _ADAPT_EVERY
+    is_spared = np.zeros((rows, frame.shape[1]), np.uint8)
+    for box in spared:
+        pad = 2 + 0.15 * max(box[2] - box[0], box[3] - box[1])  # fins and tails are too faint for the box
+        top, bottom = (box[1] - pad - phase) / _ADAPT_EVERY, (box[3] + pad - phase) / _ADAPT_EVERY
+        for row in range(max(0, int(np.ceil(top))), min(rows, int(bottom) + 1)):
+            for x in range(max(0, int(box[0] - pad)), min(frame.shape[1], int(box[2] + pad))):
+                is_spared[row, x] = 1
+    for row in range(rows):
+        old, new, keep = empty[phase + row * _ADAPT_EVERY], frame[phase + row * _ADAPT_EVERY], is_spared[row]
+        for x in range(len(old)):
+            gap = np.int16(np.int16(new[x]) - np.int16(old[x]))
+            step = np.int16((gap + (7 if gap > 0 else 0)) >> 3)  # an eighth, rounded away from 0
+            old[x] = np.uint8(old[x] + (0 if keep[x] else step))
