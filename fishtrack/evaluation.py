@@ -1,5 +1,7 @@
 """Scores of tracks against ground truth. TrackEval computes every metric."""
 
+import json
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +11,8 @@ from numpy.typing import NDArray
 
 from fishtrack.errors import InputError, needs_extra
 from fishtrack.formats import Boxes, read_boxes
+from fishtrack.formats.mot import read_numbered
+from fishtrack.options import check_number
 
 with needs_extra("eval"):
     from scipy.optimize import linear_sum_assignment
@@ -40,26 +44,74 @@ def evaluate(truth: Labelled, tracks: Labelled) -> Scores:
     True boxes with a score of 0 are not scored. If such a box has one of MOT17's distractor
     classes, neither is the track that covers it.
     """
-    truth, tracks = _checked(truth, "the ground truth"), _checked(tracks, "the tracks")
-    if not truth.score.any():
-        raise InputError("the ground truth has no box to score: it is empty, or its seventh column is all 0")
-    sequence = _as_trackeval_sequence(truth, tracks)
-    quiet = {"PRINT_CONFIG": False}
-    hota, clear, identity = (
-        metric(dict(quiet)).eval_sequence(sequence) for metric in (HOTA, CLEAR, Identity)
-    )
-    return Scores(
-        hota=100 * float(hota["HOTA"].mean()),
-        mota=100 * float(clear["MOTA"]),
-        idf1=100 * float(identity["IDF1"]),
-        id_switches=int(clear["IDSW"]),
-    )
+    if isinstance(truth, str | Path) and isinstance(tracks, str | Path):
+        return _evaluate_pair(Path(truth), Path(tracks), every=None, first_frame=None)
+    return _score(_checked(truth, "the ground truth"), _checked(tracks, "the tracks"))
 
 
 def combine(scores: Iterable[Scores]) -> Scores:
     """A suite's score: the plain mean over its sequences, and the sum of their id switches."""
     hota, mota, idf1, switches = np.array(list(scores)).T
     return Scores(float(hota.mean()), float(mota.mean()), float(idf1.mean()), int(switches.sum()))
+
+
+def evaluate_files(
+    truth: Path, tracks: Path, *, every: int | None = None, first_frame: int | None = None
+) -> dict[str, Scores]:
+    """Score one sequence or a suite, as `fishtrack eval` does, and return the scores by sequence.
+
+    Args:
+        truth: a file, a folder with gt/gt.txt, or a folder of such folders.
+        tracks: a file or a folder with tracks.csv; or a folder with NAME.txt or NAME/tracks.csv for each.
+        every: score every Nth frame. By default, as in the run.json beside a tracks.csv, or else all.
+        first_frame: 0 or 1, the number of the first frame in the files of tracks, if they leave a doubt.
+    """
+    if not truth.is_dir():
+        folder = truth.absolute().parent
+        sequences = {folder.parent.name if folder.name == "gt" else truth.stem: truth}
+    else:
+        files = [*truth.glob("gt/gt.txt")] or sorted(truth.glob("*/gt/gt.txt"))
+        sequences = {file.resolve().parents[1].name: file for file in files}
+        if not sequences:
+            raise InputError(f"{truth} holds no gt/gt.txt, and neither do the folders in it")
+    return {
+        name: _evaluate_pair(file, _find_tracks(tracks, name, alone=len(sequences) == 1), every, first_frame)
+        for name, file in sequences.items()
+    }
+
+
+def _find_tracks(tracks: Path, sequence: str, *, alone: bool) -> Path:
+    places = [tracks / f"{sequence}.txt", tracks / sequence / "tracks.csv"]
+    if alone:
+        places.insert(0, tracks / "tracks.csv")
+        if not tracks.is_dir():
+            return tracks
+    if found := next(filter(Path.is_file, places), None):
+        return found
+    raise InputError(f"no tracks for {sequence}: looked for {' and '.join(map(str, places))}")
+
+
+def _evaluate_pair(truth: Path, tracks: Path, every: int | None, first_frame: int | None) -> Scores:
+    true, truth_start = read_numbered(truth)
+    found, tracks_start = read_numbered(tracks, first_frame)
+    if truth_start == 0 and tracks_start is None and len(found):
+        raise InputError(
+            f"{truth} counts frames from 0, but {tracks} has no frame 0, so it may count from 0 or from 1: "
+            "say which with --first-frame"
+        )
+    every = _every_of_run(tracks) if every is None else every
+    check_number("every", every, 1, math.inf, whole=True)
+    return _score(_checked(true, str(truth)).every(every), _checked(found, str(tracks)).every(every))
+
+
+def _every_of_run(tracks: Path) -> int:
+    record = tracks.with_name("run.json")
+    if tracks.name != "tracks.csv" or not record.is_file():
+        return 1
+    try:
+        return json.loads(record.read_bytes())["settings"]["every"]
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{record} does not say which frames were tracked: give --every") from None
 
 
 def _checked(given: Labelled, what: str) -> Boxes:
@@ -78,6 +130,22 @@ def _checked(given: Labelled, what: str) -> Boxes:
         row = repeated[0]
         raise InputError(f"{what}: id {boxes.id[row]} is in frame {boxes.frame[row]} (counted from 0) twice")
     return boxes
+
+
+def _score(truth: Boxes, tracks: Boxes) -> Scores:
+    if not truth.score.any():
+        raise InputError("the ground truth has no box to score: it is empty, or its seventh column is all 0")
+    sequence = _as_trackeval_sequence(truth, tracks)
+    quiet = {"PRINT_CONFIG": False}
+    hota, clear, identity = (
+        metric(dict(quiet)).eval_sequence(sequence) for metric in (HOTA, CLEAR, Identity)
+    )
+    return Scores(
+        hota=100 * float(hota["HOTA"].mean()),
+        mota=100 * float(clear["MOTA"]),
+        idf1=100 * float(identity["IDF1"]),
+        id_switches=int(clear["IDSW"]),
+    )
 
 
 def _as_trackeval_sequence(truth: Boxes, tracks: Boxes) -> dict[str, Any]:

@@ -49,6 +49,10 @@ class Boxes:
         """The number of frames up to the last one with a box."""
         return int(self.frame[-1]) + 1 if len(self) else 0
 
+    def in_order(self) -> Self:
+        """Sorted by frame. The rows of one frame keep their order."""
+        return self[np.argsort(self.frame, kind="stable")] if (np.diff(self.frame) < 0).any() else self
+
     def every(self, step: int) -> Self:
         """Keep frames 0, step, 2 x step, ..., and number them 0, 1, 2, ..."""
         kept = self[self.frame % step == 0]
@@ -61,7 +65,7 @@ class Boxes:
 
     def detections(self, length: int = 0) -> Iterator[NDArray[np.float64]]:
         """Rows of x1, y1, x2, y2, score, class for every frame, empty ones too, and for at least `length`."""
-        rows = np.column_stack((self.xyxy, self.score, self.class_id))
+        rows = np.column_stack((self.xyxy, self.score, self.class_id.astype(np.float64)))
         return (rows[span] for span in self.spans(np.arange(max(length, self.length))))
 
 

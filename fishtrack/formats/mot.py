@@ -38,12 +38,17 @@ def read_boxes(path: str | Path, *, first_frame: int | None = None) -> Boxes:
         first_frame: the file's number for the recording's first frame. By default that is 1,
             or 0 in a tracks.csv and in a file that has a frame 0.
     """
-    boxes, _ = boxes_in(Table(Path(path)), first_frame)
-    return boxes[np.argsort(boxes.frame, kind="stable")]
+    return read_numbered(Path(path), first_frame)[0]
+
+
+def read_numbered(path: Path, first_frame: int | None = None) -> tuple[Boxes, int | None]:
+    """As `read_boxes`, with the number of the first frame; None where 1 is only the convention."""
+    boxes, first_frame = boxes_in(Table(path), first_frame)
+    return boxes.in_order(), first_frame
 
 
 def boxes_in(table: Table, first_frame: int | None = None) -> tuple[Boxes, int | None]:
-    """A table's boxes in the file's order, and the number of its first frame if the file shows it."""
+    """As `read_numbered`, but in the order of the table's rows."""
     places = _find_columns(table)
     cells = dict(zip(places, table.numbers(list(places.values())).T, strict=True))
     frame = _whole(table, cells["frame"], "frame", 0, MOST_FRAMES)
@@ -75,11 +80,11 @@ def write_mot(path: str | Path, boxes: Boxes) -> None:
 
 
 def _is_tracks_csv(table: Table) -> bool:
-    return {"frame", "time", "id", "x1", "y1", "x2", "y2"} <= set(table.header)
+    return "x2" in table.header and ("time" in table.header or "filled" in table.header)
 
 
 def _find_columns(table: Table) -> dict[str, int]:
-    """Where each value stands: by name if the header names a frame and a box, else in MOTChallenge's order."""
+    """Where each value stands: by name if the header names a frame and a box, else as in MOTChallenge."""
     header = [name.replace(" ", "_") for name in table.header]
     named = {
         value: header.index(found[0])
@@ -163,7 +168,12 @@ def read_sequence_info(path: str | Path) -> SequenceInfo:
 
 
 def find_sequence_info(source: Path) -> SequenceInfo:
-    """The seqinfo.ini of a folder or file: in it or beside it, or one folder up, as for det/det.txt."""
+    """The seqinfo.ini of a folder or file: in it or beside it, or above det/, gt/ or the images."""
     folder = source.resolve() if source.is_dir() else source.resolve().parent
-    files = (place / "seqinfo.ini" for place in (folder, folder.parent))
-    return next((read_sequence_info(file) for file in files if file.is_file()), SequenceInfo())
+    if (folder / "seqinfo.ini").is_file():
+        return read_sequence_info(folder / "seqinfo.ini")
+    if (folder.parent / "seqinfo.ini").is_file():
+        info = read_sequence_info(folder.parent / "seqinfo.ini")
+        if folder.name in ("det", "gt", info.image_folder):
+            return info
+    return SequenceInfo()

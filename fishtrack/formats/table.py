@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,8 @@ from fishtrack.errors import InputError
 
 _MOST_TITLE_ROWS = 50
 _FILLER = ' \t\r\n,;"'  # a line of nothing else is an empty row
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Table:
@@ -29,30 +30,30 @@ class Table:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.header: tuple[str, ...] = ()
         self.width = 0
-        self._delimiter: str | None = ","
-        self._titles = 0
+        titles = []
         for line in islice(self._lines(), _MOST_TITLE_ROWS):
-            delimiter = next((mark for mark in ";\t," if line.count(mark) >= 4), None)
-            cells = _split(line, delimiter)
-            if len(cells) >= 5 and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells):
-                self._delimiter, self.width = delimiter, len(cells)
-                return
-            if _NUMBER.fullmatch(cells[0]) and sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > 2:
-                self._delimiter, self.width = delimiter, len(cells)
-                return
-            if len(cells) >= 5:
-                self.header = tuple(cell.lower().strip("#<> ") for cell in cells)
-            self._titles += 1
-        if self._titles and "frame" not in self.header:
+            self._delimiter = _likeliest_delimiter(line)
+            cells = _split(line, self._delimiter)
+            if _count_numbers(cells) >= (3 if _count_numbers(cells[:1]) else 5):  # a title may hold a few
+                self.width = len(cells)
+                break
+            titles.append(line)
+        self._titles = len(titles)
+        rows = [
+            tuple(cell.lower().strip("#<> ") for cell in _split(line, self._delimiter)) for line in titles
+        ]
+        wide = [row for row in rows if len(row) >= 5]
+        self.header = next((row for row in wide if "frame" in row), wide[-1] if wide else ())
+        if titles and not self.width and ("frame" not in self.header or rows[-1] != self.header):
             raise InputError(f"{path} has no rows of numbers such as frame,id,left,top,width,height")
 
     def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
         """These columns of every row, as (rows, columns)."""
         lines = self._rows()
-        if self._delimiter != ",":
-            lines = self._with_decimal_points(lines)
+        if self.width and self._delimiter != ",":
+            self._refuse_thousands("." if self._delimiter == ";" else ",")
+            lines = (line.replace(",", ".") for line in lines)
         try:
             return self._load(lines, columns, np.float64)
         except InputError:
@@ -76,9 +77,10 @@ class Table:
                 f"{self.path}, line {next(islice(numbers, self._titles + row, None))}: {problem}"
             )
 
-    def _open(self) -> Any:
-        opener = gzip.open if self.path.suffix == ".gz" else open
-        return opener(self.path, "rt", encoding="utf-8-sig")
+    def _open(self) -> IO[str]:
+        if self.path.suffix == ".gz":
+            return gzip.open(self.path, "rt", encoding="utf-8-sig")
+        return self.path.open(encoding="utf-8-sig")
 
     def _lines(self) -> Iterator[str]:
         try:
@@ -94,8 +96,19 @@ class Table:
     def _rows(self) -> Iterator[str]:
         return islice(self._lines(), self._titles, None)
 
-    def _with_decimal_points(self, lines: Iterator[str]) -> Iterator[str]:
-        return (line.replace(",", ".") for line in lines)
+    def _refuse_thousands(self, mark: str) -> None:
+        """Between semicolons 1.010 may mean 1010, and so may 1,010 between tabs. Only 0.5 or the like tells."""
+        doubt = None
+        for row, line in enumerate(self._rows()):
+            for cell in _split(line, self._delimiter) if mark in line else ():
+                if mark in cell and _NUMBER.fullmatch(cell):
+                    if not _MAYBE_THOUSANDS.fullmatch(cell):
+                        return
+                    doubt = doubt or (row, cell)
+        if doubt:
+            self.refuse(
+                doubt[0], f"{doubt[1]} may have decimals or thousands: save it with no thousands mark"
+            )
 
     def _load(self, lines: Iterator[str], columns: Sequence[int], dtype: type) -> NDArray[Any]:
         if not self.width:
@@ -120,6 +133,17 @@ def _has_content(line: str) -> bool:
     return bool(line.strip(_FILLER))
 
 
+def _count_numbers(cells: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+
+
+def _likeliest_delimiter(line: str) -> str | None:
+    """The one that gives the most numbers, or failing that a header. None stands for runs of spaces."""
+    splits = {delimiter: _split(line, delimiter) for delimiter in (",", ";", "\t", None)}
+    return max(splits, key=lambda delimiter: (_count_numbers(splits[delimiter]), len(splits[delimiter]) >= 5))
+
+
 def _split(line: str, delimiter: str | None) -> list[str]:
-    cells = next(csv.reader([line.rstrip(_FILLER[:-1])], delimiter=delimiter)) if delimiter else line.split()
+    line = line[: csv.field_size_limit()].rstrip(" \t\n,;")
+    cells = next(csv.reader([line], delimiter=delimiter)) if delimiter else line.split()
     return [cell.strip() for cell in cells]

@@ -75,11 +75,11 @@ def read_tracks(path: str | Path) -> TrackTable:
     boxes, _ = boxes_in(table)
     time, filled = table.numbers([table.header.index(column) for column in ("time", "filled")]).T
     cells = table.text([table.header.index(column) for column in ("class", "state", "name")])
-    class_name, state, name = np.frompyfunc(_from_cell, 1, 1)(cells).T
+    class_name, state, name = np.asarray(np.frompyfunc(_from_cell, 1, 1)(cells)).T
     tracks = TrackTable(
         **vars(boxes), time=time, class_name=class_name, state=state, name=name, filled=filled != 0
     )
-    return tracks[np.argsort(tracks.frame, kind="stable")]
+    return tracks.in_order()
 
 
 def write_crossings(path: Path, crossings: Iterable[tuple[int, float, tuple[int, int], float]]) -> None:

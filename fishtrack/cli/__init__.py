@@ -1,0 +1,20 @@
+"""The `fishtrack` command. Each command imports its work only when it runs, so that `--help` is quick."""
+
+import signal
+import sys
+
+from fishtrack.errors import FishtrackError, needs_extra
+
+
+def main() -> None:
+    """Run a command. Whatever the user can put right ends as one line and a non-zero exit status."""
+    # Being told to stop then unwinds as Ctrl-C does, and removes unfinished files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with needs_extra("cpu"):
+            from fishtrack.cli.app import app
+        app(prog_name="fishtrack")
+    except FishtrackError as error:
+        sys.exit(f"fishtrack: {error}")
+    except OSError as error:
+        sys.exit(f"fishtrack: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))

@@ -1,0 +1,3 @@
+from fishtrack.cli import main
+
+main()

@@ -1,0 +1,37 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from fishtrack import __version__
+from fishtrack.cli.demo import demo
+from fishtrack.cli.evaluate import evaluate
+from fishtrack.cli.info import info
+from fishtrack.cli.track import track
+
+# Plain help, because importing Rich would double the time that `--help` takes.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command()(demo)
+app.command()(track)
+app.command("eval")(evaluate)
+app.command()(info)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"fishtrack {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _fishtrack(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Track fish, keep their identities, and tell which one is unwell."""

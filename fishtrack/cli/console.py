@@ -1,0 +1,40 @@
+"""What the commands show while they work, and when they are done."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from fishtrack.video import Summary
+    from fishtrack.video.run import Progress
+
+
+@contextmanager
+def progress_bar() -> Iterator["Progress"]:
+    """One bar on a terminal, which starts again with each stage. Logs and pipes get none."""
+    if not sys.stderr.isatty():
+        yield lambda stage, done, total: None
+        return
+
+    from rich.console import Console
+    from rich.progress import Progress as Bars
+
+    with Bars(console=Console(stderr=True), transient=True, refresh_per_second=4) as bars:
+        stages = {"Starting": bars.add_task("Starting", total=None)}
+
+        def show(stage: str, done: float, total: float | None) -> None:
+            if stage not in stages:
+                bars.remove_task(stages.popitem()[1])
+                stages[stage] = bars.add_task(stage, total=total)
+            bars.update(stages[stage], completed=done, total=total)
+
+        yield show
+
+
+def show_summary(summary: "Summary") -> None:
+    typer.echo(summary)
+    for warning in summary.warnings:
+        typer.echo(f"fishtrack: warning: {warning}", err=True)

@@ -1,0 +1,194 @@
+"""Video files, through PyAV."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from fishtrack.errors import InputError
+from fishtrack.video.frames import (
+    Frame,
+    FrameSource,
+    Image,
+    as_clock,
+    ask_for_fps,
+    is_coloured,
+    white_level,
+)
+from fishtrack.video.pixels import DEEP_GREY, Converter
+
+_NO_CLOCK = av.format.Flags.no_timestamps
+_SAMPLES_FOR_LOOKS = 8
+_LONGEST_WAIT = 0.5  # seconds decoded for each further sample after a key frame
+
+
+class VideoFile(FrameSource):
+    """A video with its own timestamps, counted from its first frame. `fps`, if given, replaces them."""
+
+    def __init__(self, path: Path, fps: float | None = None) -> None:
+        self.path, self.damage = path, []
+        self._has_fixed_rate = fps is not None
+        with self._open() as container:
+            stream = container.streams.video[0]
+            if container.format.name == "image2" or container.format.name.endswith("_pipe"):
+                raise InputError(f"{path} is an image, not a video: give the folder that holds the frames")
+            rate = stream.average_rate or stream.guessed_rate
+            if not fps and (not rate or _NO_CLOCK in av.format.Flags(container.format.flags)):
+                raise ask_for_fps(path)
+            self._period = float(1 / rate) if rate else 1 / (fps or 1)
+            self.fps = fps or 1 / self._period
+            self._duration = _declared_duration(container)
+            self.length = stream.frames or round(self._duration / self._period) or None
+            first = next(iter(_Decoded(container)), None)
+        if first is None:
+            raise InputError(f"{path} is corrupt: none of its frames can be decoded")
+        self._start = first.time or 0.0
+        self._convert = Converter(first)
+        self.size = self._convert.size
+        if first.format.name in DEEP_GREY:
+            self._convert.white = white_level(
+                frame.to_ndarray() for frame in self._spread(_SAMPLES_FOR_LOOKS)
+            )
+
+    def frames(self, every: int = 1, *, grey: bool = False) -> Iterator[Frame]:
+        self.damage = []
+        index, time, origin = -1, -self._period, self._start
+        faults: list[float] = []
+        with self._open() as container:
+            container.streams.video[0].thread_type = "AUTO"
+            for index, frame in enumerate(decoded := _Decoded(container)):
+                if self._has_fixed_rate:
+                    time = index / self.fps
+                elif frame.pts is None:
+                    time += self._period
+                else:
+                    if frame.time - origin <= time:  # the clock was set back, as where two files were joined
+                        origin = frame.time - time - self._period
+                    time = frame.time - origin
+                if decoded.faults > len(faults):
+                    faults += [time] * (decoded.faults - len(faults))
+                if index % every == 0:
+                    yield Frame(index, time, self._convert(frame, grey=grey))
+
+        if decoded.reached < self._duration - 3 * self._period or decoded.ends_badly:
+            self.damage.append(
+                f"{self.path} is cut short or damaged: it stops after frame {index}, at {as_clock(time)}"
+                + (f" of {as_clock(self._duration)}" if self._duration and not self._has_fixed_rate else "")
+            )
+        elif faults:
+            self.damage.append(
+                f"{self.path} is damaged: {len(faults)} of its frames were left out or patched up, "
+                f"the first near {as_clock(faults[0])}"
+            )
+
+    def sample(self, count: int, *, grey: bool = False) -> list[Image]:
+        return [self._convert(frame, grey=grey) for frame in self._spread(count)]
+
+    def has_colour(self) -> bool:
+        frames = self._spread(_SAMPLES_FOR_LOOKS, wait=0)
+        return any(is_coloured(self._convert(frame, grey=False)) for frame in frames)
+
+    def _open(self) -> InputContainer:
+        try:
+            # An absolute path, so that FFmpeg never takes "12:30.mp4" for a protocol.
+            container = av.open(str(self.path.absolute()), metadata_errors="replace")
+        except av.FFmpegError as error:
+            if isinstance(error, PermissionError):
+                raise InputError(f"cannot read {self.path}: {error.strerror}") from None
+            raise InputError(
+                f"{self.path} is not a video, or is corrupt, or its recording was never finished"
+            ) from None
+        if not container.streams.video or container.streams.video[0].codec_context is None:
+            container.close()
+            raise InputError(f"{self.path} holds no video that can be decoded")
+        return container
+
+    def _spread(self, count: int, wait: float = _LONGEST_WAIT) -> Iterator[av.VideoFrame]:
+        """Frames from all over, for little decoding: key frames, and if those are few, some after each."""
+        with self._open() as container:
+            stream = container.streams.video[0]
+            wanted: dict[int, int] = defaultdict(int)
+            for share in (np.arange(count) + 0.5) / count if self._duration else ():
+                position = int((self._start + share * self._duration) / (stream.time_base or 1))
+                with suppress(av.FFmpegError):  # past the end of a file that is cut short
+                    container.seek(position, stream=stream)
+                    key = next(container.demux(stream))
+                    if key.size:
+                        wanted[key.pts or key.dts or 0] += 1
+            gap = min(wait, self._duration / count or wait)
+            taken = 0
+            for position, number in wanted.items():
+                container.seek(position, stream=stream)
+                for frame in self._spaced(container, gap, number if wait else 1):
+                    taken += 1
+                    yield frame
+        if not taken:  # the file has no index to seek in
+            with self._open() as container:
+                yield from self._spaced(container, gap, count)
+
+    def _spaced(self, container: InputContainer, gap: float, count: int) -> Iterator[av.VideoFrame]:
+        step = max(int(gap / self._period), 1)
+        return islice(_Decoded(container), 0, step * (count - 1) + 1, step)
+
+
+class _Decoded:
+    """The frames that can be decoded from here on, and what was found wrong on the way.
+
+    Attributes:
+        faults: how many frames were lost or patched up.
+        reached: seconds from the start of the file to the end of the latest packet, of any stream.
+        ends_badly: whether the reading stopped at damage.
+    """
+
+    def __init__(self, container: InputContainer) -> None:
+        self._container = container
+        self.faults, self.reached, self.ends_badly = 0, 0.0, False
+
+    def __iter__(self) -> Iterator[av.VideoFrame]:
+        video = self._container.streams.video[0]
+        ends: dict[int, int] = {}
+        try:
+            for packet in self._container.demux():
+                if not packet.size:
+                    continue
+                stream = packet.stream_index
+                ends[stream] = max(
+                    ends.get(stream, 0), (packet.pts or packet.dts or 0) + (packet.duration or 0)
+                )
+                if stream == video.index:
+                    self.ends_badly = packet.is_corrupt
+                    yield from self._frames_of(packet)
+        except av.FFmpegError:
+            self.ends_badly = True
+        flush: av.Packet[Any] = av.Packet()
+        flush.stream, flush.time_base = video, video.time_base or Fraction(1)
+        yield from self._frames_of(flush)
+        streams, start = self._container.streams, (self._container.start_time or 0) / av.time_base
+        self.reached = (
+            max((float(end * (streams[i].time_base or 0)) for i, end in ends.items()), default=0) - start
+        )
+
+    def _frames_of(self, packet: "av.Packet[Any]") -> list[av.VideoFrame]:
+        try:
+            frames = [] if packet.is_corrupt else self._container.streams.video[0].decode(packet)
+        except av.FFmpegError:
+            self.faults += 1
+            return []
+        self.faults += packet.is_corrupt + sum(frame.is_corrupt for frame in frames)
+        return frames
+
+
+def _declared_duration(container: InputContainer) -> float:
+    """In seconds, or 0 if the file does not say."""
+    stream = container.streams.video[0]
+    if container.format.name == "avi" and stream.time_base:
+        # FFmpeg shortens the duration of a truncated AVI to fit. The count of frames stays.
+        return float(stream.frames * stream.time_base)
+    return (container.duration or 0) / av.time_base

@@ -1,0 +1,40 @@
+"""The demo: film a simulated tank, then track the film as any other."""
+
+from itertools import count
+from pathlib import Path
+
+from fishtrack.formats import Boxes, write_mot
+from fishtrack.simulate import Tank
+from fishtrack.video.encoding import VideoWriter
+from fishtrack.video.folder import refuse_existing, staged
+from fishtrack.video.run import RESULTS, Progress, no_progress, track_video
+from fishtrack.video.summary import Summary
+
+_FILM, _TRUTH = "tank.mp4", "truth.txt"
+
+
+def film(tank: Tank, path: Path, progress: Progress = no_progress) -> Boxes:
+    """Render a tank as a video, and return its ground truth."""
+    truth = []
+    with VideoWriter(path, tank.size, tank.fps) as writer:
+        for moment in tank:
+            writer.write(moment.render(), moment.time)
+            truth.append(moment.truth)
+            progress("Filming", len(truth), len(tank))
+    return Boxes.from_frames(truth)
+
+
+def run_demo(
+    output: Path | None = None, *, overwrite: bool = False, progress: Progress = no_progress
+) -> Summary:
+    """Write the film, its ground truth and the results to `output`, by default a new folder here."""
+    if output is None:
+        folders = (Path("fishtrack-demo" + (f"-{number}" if number > 1 else "")) for number in count(1))
+        output = next(folder for folder in folders if overwrite or not folder.exists())
+    if not overwrite:
+        refuse_existing(output, RESULTS)
+    with staged(output, (_TRUTH, _FILM), overwrite=overwrite) as folder:
+        write_mot(folder / _TRUTH, film(Tank(), folder / _FILM, progress))
+    summary = track_video(output / _FILM, output, video=True, overwrite=overwrite, progress=progress)
+    summary.files += [output / _FILM, output / _TRUTH]
+    return summary

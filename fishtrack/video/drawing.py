@@ -1,0 +1,71 @@
+"""Draw boxes, ids and trails."""
+
+import colorsys
+from collections import deque
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from fishtrack.tracks import UNKNOWN, Tracks
+from fishtrack.video.frames import Image
+
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+_QUIET_STATES = (UNKNOWN, "healthy")
+
+
+@lru_cache(maxsize=4096)
+def colour_of(fish: int) -> tuple[int, int, int]:
+    """A bright BGR colour for an id. Steps of the golden ratio keep neighbouring ids far apart in hue."""
+    red, green, blue = colorsys.hsv_to_rgb(fish * 0.618034 % 1, 0.8 - 0.25 * (fish // 8 % 2), 255)
+    return round(blue), round(green), round(red)
+
+
+class Annotator:
+    """Draws a recording's frames, in order. A predicted or filled box has a thin outline.
+
+    Args:
+        trail: seconds of each fish's path to show.
+    """
+
+    def __init__(self, trail: float = 1.0) -> None:
+        self._trail = trail
+        self._paths: dict[int, tuple[deque[float], deque[tuple[int, int]]]] = {}
+
+    def draw(self, image: Image, tracks: Tracks, time: float) -> None:
+        """Draw on a BGR image, in place."""
+        longest = max(image.shape[:2])
+        thickness, text_size = max(round(longest / 700), 1), max(longest / 2400, 0.4)
+        boxes = tracks.xyxy.clip(-longest, 2 * longest).round().astype(int).tolist()
+        ids = tracks.id.tolist()
+
+        self._extend_paths(ids, boxes, time)
+        for fish, (_, points) in self._paths.items():
+            cv2.polylines(image, [np.array(points, np.int32)], False, colour_of(fish), thickness, cv2.LINE_AA)
+        for fish, (x1, y1, x2, y2), filled, name, state in zip(
+            ids, boxes, tracks.filled, tracks.name, tracks.state, strict=True
+        ):
+            cv2.rectangle(image, (x1, y1), (x2, y2), colour_of(fish), 1 if filled else max(thickness, 2))
+            label = f"{name or fish} {'' if state in _QUIET_STATES else state}".strip()
+            _draw_label(image, label, x1, y1, colour_of(fish), text_size)
+
+    def _extend_paths(self, ids: list[int], boxes: list[list[int]], time: float) -> None:
+        for fish, (x1, y1, x2, y2) in zip(ids, boxes, strict=True):
+            times, points = self._paths.setdefault(fish, (deque(), deque()))
+            times.append(time)
+            points.append(((x1 + x2) // 2, (y1 + y2) // 2))
+        for fish, (times, points) in list(self._paths.items()):
+            while times and times[0] < time - self._trail:
+                times.popleft()
+                points.popleft()
+            if not times:
+                del self._paths[fish]
+
+
+def _draw_label(image: Image, text: str, x: int, y: int, colour: tuple[int, int, int], size: float) -> None:
+    """Black text on a tab that stands on (x, y), moved inside the image if need be."""
+    weight = max(round(1.5 * size), 1)
+    (width, height), descent = cv2.getTextSize(text, _FONT, size, weight)
+    x, y = max(min(x, image.shape[1] - width - 4), 0), max(y, height + descent + 2)
+    cv2.rectangle(image, (x, y - height - descent - 2), (x + width + 3, y), colour, cv2.FILLED)
+    cv2.putText(image, text, (x + 2, y - descent), _FONT, size, (0, 0, 0), weight, cv2.LINE_AA)

@@ -1,0 +1,89 @@
+"""What every source of frames has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from fishtrack.errors import InputError
+
+Image = NDArray[np.uint8]
+
+_COLOURED = 24  # levels between a pixel's channels; compression noise in grey footage stays below this
+_LEAST_COLOURED_PIXELS = 50  # one small fish
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """`index` is the source's own, from 0; `time` is in seconds; `image` is BGR (H, W, 3) or grey (H, W)."""
+
+    index: int
+    time: float
+    image: Image
+
+
+class FrameSource(ABC):
+    """A recording that can be read more than once.
+
+    Attributes:
+        fps: frames a second, on average.
+        length: the number of frames as far as it is known before reading, else None.
+        size: width and height, upright.
+        damage: what the latest reading had to leave out, as sentences for the user.
+    """
+
+    path: Path
+    fps: float
+    length: int | None
+    size: tuple[int, int]
+    damage: list[str]
+
+    @abstractmethod
+    def frames(self, every: int = 1, *, grey: bool = False) -> Iterator[Frame]:
+        """Frames 0, every, 2 x every, ..."""
+
+    @abstractmethod
+    def sample(self, count: int, *, grey: bool = False) -> list[Image]:
+        """Up to `count` images from all over the recording."""
+
+    @abstractmethod
+    def has_colour(self) -> bool:
+        """Whether anything would be lost by reading the recording as grey."""
+
+
+def ask_for_fps(path: Path) -> InputError:
+    return InputError(f"{path} has no clock: give its frame rate with --fps")
+
+
+def is_coloured(image: Image) -> bool:
+    blue, green, red = cv2.split(image)
+    spread = cv2.max(cv2.absdiff(blue, green), cv2.absdiff(red, green))
+    return bool(np.count_nonzero(spread > _COLOURED) >= _LEAST_COLOURED_PIXELS)
+
+
+def white_level(images: Iterable[NDArray[Any]]) -> int:
+    """The top of the range that deep images really use: cameras store 10 or 12 bits in 16."""
+    peak = max((int(np.nan_to_num(image.max(), posinf=0)) for image in images), default=0)
+    return max(2 ** peak.bit_length() - 1, 1)
+
+
+def to_8_bits(image: NDArray[Any], white: int) -> Image:
+    return np.asarray(cv2.convertScaleAbs(image, alpha=255 / white), np.uint8)
+
+
+def with_channels(image: Image, *, grey: bool) -> Image:
+    if grey == (image.ndim == 2):
+        return image
+    return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY if grey else cv2.COLOR_GRAY2BGR), np.uint8)
+
+
+def as_clock(seconds: float) -> str:
+    """A time as a video player shows it: 1:02.5, or 1:00:02.5."""
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    hours, minutes = divmod(minutes, 60)
+    return (f"{hours}:{minutes:02}" if hours else f"{minutes}") + f":{tenths / 10:04.1f}"

@@ -1,0 +1,77 @@
+"""The one pipeline. Decoding, detection and tracking each have a thread, and a few frames between them."""
+
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fishtrack.detections import as_rows
+from fishtrack.detectors import Detector, detect_each
+from fishtrack.errors import InputError
+from fishtrack.tracker import Tracker
+from fishtrack.tracks import Tracks
+from fishtrack.video.frames import Frame, FrameSource, Image
+from fishtrack.video.threads import ahead
+
+_CALIBRATION_FRAMES = 32
+_FRAMES_AHEAD = 4
+
+
+class Step(NamedTuple):
+    """One frame's way through the pipeline. `image` is None where the source is a detections file."""
+
+    frame: int
+    time: float
+    image: Image | None
+    dets: NDArray[np.float64]
+    tracks: Tracks
+
+
+def follow(
+    source: FrameSource | Iterable[Frame], detector: Detector, tracker: Tracker, *, every: int = 1
+) -> Generator[Step, None, None]:
+    """Detect and track through a recording, or through any stream of frames, in constant memory.
+
+    Args:
+        source: what `open_source` gave, or frames from elsewhere, such as a camera.
+        detector: any callable from a frame to boxes. It is called on one other thread.
+        tracker: is updated on the caller's thread, once for each step.
+        every: use every Nth frame of a recording.
+    """
+    frames = _prepare(source, detector, tracker, every) if isinstance(source, FrameSource) else source
+    with (
+        closing(ahead(frames, _FRAMES_AHEAD)) as decoded,
+        closing(ahead(_detect(decoded, detector), _FRAMES_AHEAD)) as detected,
+    ):
+        for frame, dets in detected:
+            tracks = tracker.update(dets, frame.image if tracker.uses_frames else None, time=frame.time)
+            yield Step(frame.index, frame.time, frame.image, dets, tracks)
+
+
+def _prepare(source: FrameSource, detector: Detector, tracker: Tracker, every: int) -> Iterator[Frame]:
+    # Converting to BGR can cost more than decoding, so it is done only for someone who needs the colour.
+    grey = getattr(detector, "accepts_grey", False) and not (tracker.uses_frames and source.has_colour())
+    if hasattr(detector, "calibrate"):
+        detector.calibrate(source.sample(_CALIBRATION_FRAMES, grey=grey))
+    return source.frames(every, grey=grey)
+
+
+def _detect(frames: Iterator[Frame], detector: Detector) -> Iterator[tuple[Frame, NDArray[np.float64]]]:
+    waiting: deque[Frame] = deque()
+
+    def images() -> Iterator[Image]:
+        for frame in frames:
+            waiting.append(frame)
+            yield frame.image
+
+    stream = images()
+    for dets in detect_each(detector, stream):
+        if not waiting:
+            raise InputError("the detector's stream gave more results than it was given frames")
+        # A copy, since a detector may reuse its output array while the tracker is still frames behind.
+        yield waiting.popleft(), as_rows(dets).copy()
+    if waiting or next(stream, None) is not None:
+        raise InputError("the detector's stream ended before the frames did")

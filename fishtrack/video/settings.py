@@ -1,0 +1,85 @@
+"""Everything that decides a run's results, and the detector and tracker that it calls for."""
+
+import inspect
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fishtrack.detectors import Detector, InRegion, load_detector
+from fishtrack.errors import InputError
+from fishtrack.options import check_number
+from fishtrack.sequence import Recording
+from fishtrack.tracker import Tracker
+from fishtrack.video.naming import Name
+
+_TRACKER_ARGUMENTS = inspect.signature(Tracker).parameters
+
+
+@dataclass(frozen=True)
+class DetectorSettings:
+    """The arguments of `load_detector`, and a region x1, y1, x2, y2 to keep to."""
+
+    model: str | Path | None = None
+    runtime: str = "auto"
+    device: str = "auto"
+    roi: Sequence[float] | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def load(self, count: int | None) -> Detector:
+        # Only the background detector has a use for the number of fish.
+        known = {"count": count} if count is not None and self.model is None else {}
+        detector = load_detector(
+            self.model, runtime=self.runtime, device=self.device, **known, **self.options
+        )
+        return detector if self.roi is None else InRegion(detector, self.roi)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to track a recording.
+
+    Attributes:
+        method, count, preset, states, gallery: as for `Tracker`.
+        options: the method's own options, by name.
+        fps: frames a second, for a source with no clock, or to replace its clock.
+        every: use only every Nth frame.
+        refine: use hindsight. By default only the fish method does, so the others stay as published.
+        names: fish to name, each by a point in a frame.
+    """
+
+    method: str = _TRACKER_ARGUMENTS["method"].default
+    count: int | None = None
+    preset: str | None = None
+    states: Mapping[str, str] | None = None
+    gallery: str | Path | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    fps: float | None = None
+    every: int = 1
+    refine: bool | None = None
+    names: Sequence[Name] = ()
+
+    def __post_init__(self) -> None:
+        check_number("every", self.every, 1, math.inf, whole=True)
+        if self.refine is None:
+            object.__setattr__(self, "refine", self.method == "fish")
+        for name in self.options.keys() & {*_TRACKER_ARGUMENTS, "gallery"}:
+            raise InputError(f"{name} is not an option of the method: it has a setting of its own")
+        names = [name.name for name in self.names]
+        for name in {name for name in names if names.count(name) > 1}:
+            raise InputError(f"the name {name} is given twice")
+
+    def tracker(self, fps: float, classes: Sequence[str] | None) -> Tracker:
+        """A new tracker for a source with this frame rate. It is a `Recording` if it is to be refined."""
+        gallery = {} if self.gallery is None else {"gallery": self.gallery}
+        return (Recording if self.refine else Tracker)(
+            self.method,
+            fps=fps / self.every,
+            count=self.count,
+            classes=classes,
+            states=self.states,
+            preset=self.preset,
+            **gallery,
+            **self.options,
+        )

@@ -1,0 +1,73 @@
+"""From a path to the right kind of source."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fishtrack.errors import InputError
+from fishtrack.formats import find_sequence_info, read_boxes
+from fishtrack.options import check_number
+from fishtrack.video.decoding import VideoFile
+from fishtrack.video.frames import FrameSource, ask_for_fps
+from fishtrack.video.images import ImageFolder, list_images
+
+_TEXT_SUFFIXES = {".csv", ".gz", ".tsv", ".txt"}
+
+
+class DetectionsFile:
+    """Boxes that were found earlier. It has the attributes of a `FrameSource`, but no pictures."""
+
+    size = None
+
+    def __init__(self, path: Path, fps: float | None) -> None:
+        self.path = path
+        self.damage: list[str] = []
+        self._boxes = read_boxes(path)
+        if not len(self._boxes):
+            raise InputError(f"{path} holds no detections")
+        info = find_sequence_info(path)
+        if not (fps := fps or info.fps):
+            raise ask_for_fps(path)
+        self.fps = fps
+        self.length = max(self._boxes.length, info.length or 0)
+
+    def detections(self, every: int = 1) -> Iterator[tuple[int, float, NDArray[np.float64]]]:
+        """The index, time and boxes of frames 0, every, 2 x every, ..."""
+        for index, dets in islice(enumerate(self._boxes.detections(self.length)), 0, None, every):
+            yield index, index / self.fps, dets
+
+
+def open_source(path: str | Path, fps: float | None = None) -> FrameSource | DetectionsFile:
+    """Open a video, a folder of images, a detections file, or a MOTChallenge sequence's folder.
+
+    Args:
+        path: what to open.
+        fps: frames a second. It replaces a video's own clock and a seqinfo.ini's frameRate.
+    """
+    path = Path(path).expanduser()
+    if fps is not None:
+        check_number("fps", fps, 1e-6, 1e6)
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if path.is_dir():
+        return _open_folder(path, fps)
+    if not path.is_file():
+        raise InputError(f"{path} is a pipe or a device: give a file, which can be read more than once")
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty")
+    return DetectionsFile(path, fps) if path.suffix.lower() in _TEXT_SUFFIXES else VideoFile(path, fps)
+
+
+def _open_folder(path: Path, fps: float | None) -> FrameSource | DetectionsFile:
+    info = find_sequence_info(path)
+    for folder in (path / info.image_folder, path):
+        if folder.is_dir() and (files := list_images(folder)):
+            if not (fps := fps or info.fps):
+                raise ask_for_fps(path)
+            return ImageFolder(path, files, fps)
+    if (detections := path / "det" / "det.txt").is_file():
+        return DetectionsFile(detections, fps)
+    raise InputError(f"{path} holds no images")
