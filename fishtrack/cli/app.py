@@ -7,8 +7,10 @@ import typer
 from fishtrack import __version__
 from fishtrack.cli.demo import demo
 from fishtrack.cli.evaluate import evaluate
+from fishtrack.cli.export import export
 from fishtrack.cli.info import info
 from fishtrack.cli.track import track
+from fishtrack.cli.train import train
 
 # Plain help, because importing Rich would double the time that `--help` takes.
 app = typer.Typer(
@@ -21,6 +23,8 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(track)
 app.command("eval")(evaluate)
+app.command()(train)
+app.command()(export)
 app.command()(info)
 
 

@@ -1,0 +1,14 @@
+"""The papers' networks."""
+
+from fishtrack_exporters.networks.faster_rcnn import FasterRcnn
+from fishtrack_exporters.networks.yolox import Yolox
+from fishtrack_exporters.recipes import WIDTHS, Recipe
+
+Network = Yolox | FasterRcnn
+
+
+def build_network(recipe: Recipe, classes: int) -> Network:
+    """With random weights."""
+    if recipe.network == "faster-rcnn":
+        return FasterRcnn(classes, recipe.size)
+    return Yolox(classes, WIDTHS[recipe.width], improved=recipe.network == "improved-yolox")

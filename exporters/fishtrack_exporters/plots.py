@@ -1,0 +1,54 @@
+"""Pictures of how well a detector does."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from fishtrack.detectors import Rows
+from fishtrack_exporters.datasets import Sample, read_image
+from fishtrack_exporters.scoring import THRESHOLD, Scores
+
+_SAMPLES, _COLUMNS = 6, 3
+_LITERAL_TEXT = {"text.parse_math": False}  # names may have dollar signs
+
+
+@rc_context(_LITERAL_TEXT)
+def plot_curves(scores: Scores, path: Path) -> None:
+    figure = Figure(figsize=(6, 5), layout="constrained")
+    axes = figure.add_subplot(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
+    for name, curve in scores.curves.items():
+        axes.plot(np.linspace(0, 1, len(curve)), curve, label=f"{scores.figures[name].ap50:.1f}  {name}")
+    axes.set_title("Held-out images, at IoU 0.5")
+    axes.legend(title="AP50")
+    axes.grid(alpha=0.3)
+    figure.savefig(path, dpi=120)
+
+
+@rc_context(_LITERAL_TEXT)
+def plot_predictions(
+    found: Sequence[Rows], samples: Sequence[Sample], classes: Sequence[str], path: Path
+) -> None:
+    """Images spread evenly over the samples, so neither the best nor the worst."""
+    chosen = np.unique(np.linspace(0, len(samples) - 1, _SAMPLES).round().astype(int))
+    rows = math.ceil(len(chosen) / _COLUMNS)
+    aspect = min(1.5, max(samples[index].size[1] / samples[index].size[0] for index in chosen))
+    figure = Figure(figsize=(5 * _COLUMNS, (5 * aspect + 0.5) * rows), layout="constrained")
+    figure.suptitle(f"Dashed: the labels. Solid: detections that score at least {THRESHOLD}.")
+    for place, index in enumerate(chosen, 1):
+        axes = figure.add_subplot(rows, _COLUMNS, place)
+        axes.imshow(read_image(samples[index].image)[..., ::-1])
+        axes.set_title(samples[index].image.name[:40], fontsize=9)
+        axes.set_axis_off()
+        for x1, y1, x2, y2, _ in samples[index].boxes:
+            axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color="white", linestyle="--"))
+        for x1, y1, x2, y2, confidence, class_id in found[index][found[index][:, 4] >= THRESHOLD]:
+            colour = f"C{int(class_id)}"
+            axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color=colour, linewidth=1.5))
+            label, tag = f"{classes[int(class_id)]} {confidence:.2f}", {"color": colour, "pad": 0.5}
+            axes.text(x1, y1, label, color="white", fontsize=7, va="bottom", bbox=tag, in_layout=False)
+    figure.savefig(path, dpi=100)

@@ -1,0 +1,184 @@
+"""What `fishtrack train` and `fishtrack export` do, from start to finish."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import onnx
+
+from fishtrack.errors import InputError
+from fishtrack.video.folder import refuse_existing, staged
+from fishtrack.video.run import Progress, no_progress
+from fishtrack_exporters import export
+from fishtrack_exporters.checkpoint import Checkpoint
+from fishtrack_exporters.datasets import Dataset, Sample, read_dataset, read_image
+from fishtrack_exporters.datasets.records import Image
+from fishtrack_exporters.plots import plot_curves, plot_predictions
+from fishtrack_exporters.quantise import CALIBRATION_IMAGES, quantise
+from fishtrack_exporters.recipes import Recipe
+from fishtrack_exporters.scoring import Scores, detect, score
+from fishtrack_exporters.training import fit
+
+Say = Callable[[str], None]
+
+CHECKPOINT, MODEL = "checkpoint.pt", "model.onnx"
+_SCORES, _CURVES, _PREDICTIONS = "scores.json", "pr-curves.png", "predictions.png"
+_RESULTS = (_SCORES, _CURVES, _PREDICTIONS, MODEL)
+_REPORTS = 20  # lines of progress in a run
+_INT8_TARGET = 1.0  # points of AP50
+
+
+def train_detector(
+    dataset: Dataset,
+    recipe: Recipe,
+    output: Path,
+    *,
+    device: str = "auto",
+    progress: Progress = no_progress,
+    say: Say = print,
+) -> Scores:
+    """Train in the folder `output`, or carry on there. Then export `model.onnx`, and score that file."""
+    if not (output / CHECKPOINT).exists():
+        for name in _RESULTS:
+            if (output / name).exists():
+                raise InputError(f"{output / name} exists already. Choose a new folder with -o.")
+    _describe(dataset, say)
+    steps = recipe.total_steps(len(dataset.train))
+    reported = -1
+
+    def on_step(run: Checkpoint) -> None:
+        nonlocal reported
+        progress("Training", run.progress, 1)
+        if reported < (reached := int(run.progress * _REPORTS)):
+            reported, loss = reached, np.mean(run.losses[-50:])
+            say(
+                f"{run.progress:4.0%}  step {len(run.losses)} of {steps}, {run.seconds / 60:.1f} min, loss {loss:.2f}"
+            )
+
+    run = fit(dataset, recipe, output / CHECKPOINT, device=device, on_step=on_step)
+    progress("Exporting and scoring", 0, None)
+    with staged(output, _RESULTS, overwrite=True) as folder:
+        _write_checked(run, folder / MODEL, _probe(dataset), say)
+        found = detect(folder / MODEL, dataset.held_out)
+        scores = score(found, dataset.held_out, dataset.classes)
+        (folder / _SCORES).write_text(json.dumps(scores.as_json(), indent=2) + "\n")
+        plot_curves(scores, folder / _CURVES)
+        plot_predictions(found, dataset.held_out, dataset.classes, folder / _PREDICTIONS)
+    say(f"On {len(dataset.held_out)} held-out images, in percent:\n{scores}")
+    if unscored := [name for name in dataset.classes if name not in scores.figures]:
+        say(f"Not scored, as no held-out image shows them: {', '.join(unscored)}.")
+    say(f"Wrote {output / MODEL}. Run it with: fishtrack track VIDEO --model {output / MODEL} -o DIR")
+    return scores
+
+
+def export_detector(
+    checkpoint: Path,
+    output: Path,
+    *,
+    precision: str = "fp32",
+    size: int | None = None,
+    dataset: Path | None = None,
+    overwrite: bool = False,
+    say: Say = print,
+) -> tuple[Scores, Scores] | None:
+    """Write an `.onnx` or `.xml` file. For int8, returns the held-out scores before and after."""
+    if output.suffix.lower() not in (".onnx", ".xml"):
+        raise InputError(f"The output must end in .onnx, or in .xml for OpenVINO IR. Got {output.name}.")
+    names = [output.stem + ".bin"] * (output.suffix.lower() == ".xml") + [output.name]
+    if not overwrite:
+        refuse_existing(output.parent, names)
+    run = Checkpoint.load(checkpoint)
+    run.recipe = replace(run.recipe, size=size or run.recipe.size)
+    if run.progress < 1:
+        say(f"This run is only {run.progress:.0%} through its training.")
+    images = _dataset_of(run, dataset, required=precision == "int8")
+    comparison = None
+    with staged(output.parent, names, overwrite=overwrite) as folder:
+        if images and precision == "int8":
+            comparison = _write_int8(run, folder / output.name, images, say)
+        else:
+            _write_checked(run, folder / output.name, _probe(images), say, half=precision == "fp16")
+    say(f"Wrote {output} ({sum((output.parent / name).stat().st_size for name in names) / 1e6:.2f} MB).")
+    return comparison
+
+
+def _describe(dataset: Dataset, say: Say) -> None:
+    for note in dataset.notes:
+        say(note)
+    counts = np.bincount(
+        [int(row[4]) for s in dataset.train for row in s.boxes], minlength=len(dataset.classes)
+    )
+    boxes = ", ".join(f"{count} {name}" for name, count in zip(dataset.classes, counts, strict=True))
+    say(f"Training on {len(dataset.train)} images ({boxes}), with {len(dataset.held_out)} held out.")
+
+
+def _dataset_of(run: Checkpoint, given: Path | None, required: bool) -> Dataset | None:
+    if given is None and not required:
+        return None
+    if given is None and not (run.dataset and Path(run.dataset).exists()):
+        raise InputError(
+            f"int8 needs the training images, which were at {run.dataset}. Give them with --dataset."
+        )
+    dataset = read_dataset(given or Path(run.dataset), run.label_format)
+    if dataset.classes != run.classes:
+        raise InputError(f"The data set's classes are {dataset.classes}, but the model's are {run.classes}.")
+    return dataset
+
+
+def _probe(dataset: Dataset | None) -> Image:
+    """A picture on which to compare an export with PyTorch."""
+    if dataset:
+        return read_image(max(dataset.held_out, key=lambda sample: len(sample.boxes)).image)
+    return np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
+
+
+def _write_checked(run: Checkpoint, path: Path, probe: Image, say: Say, half: bool = False) -> None:
+    network = run.network()
+    if half:
+        export.round_to_half(network)
+    example = export.network_input(network, probe, run.recipe.size)
+    model = export.to_onnx(network, run.classes, example)
+    if half:
+        export.store_as_half(model)
+    export.save(model, path, half)
+    # Turned on its side, so that a graph which has learnt the example's shape by heart is caught.
+    turned = export.network_input(network, probe.swapaxes(0, 1), run.recipe.size)
+    differences = export.check(network, path, turned)
+    say(
+        "Differs from PyTorch by at most "
+        + ", ".join(f"{d:.0e} on {name}" for name, d in differences.items())
+        + "."
+    )
+
+
+def _write_int8(run: Checkpoint, path: Path, dataset: Dataset, say: Say) -> tuple[Scores, Scores]:
+    def scored(model: Path, runtime: str) -> Scores:
+        return score(detect(model, dataset.held_out, runtime), dataset.held_out, dataset.classes)
+
+    with TemporaryDirectory() as scratch:
+        _write_checked(run, exact := Path(scratch, MODEL), _probe(dataset), say)
+        before, model = scored(exact, "openvino"), onnx.load(exact)
+    network = run.network()
+    examples = [
+        export.network_input(network, read_image(sample.image), run.recipe.size)
+        for sample in _spread(dataset.train, CALIBRATION_IMAGES)
+    ]
+    export.save(quantise(model, examples), path)
+    say(
+        f"On {len(dataset.held_out)} held-out images:\n  fp32: AP50 {before.mean.ap50:.1f}, AP50:95 {before.mean.ap50_95:.1f}"
+    )
+    runtimes = ("openvino",) if path.suffix.lower() == ".xml" else ("openvino", "onnxruntime")
+    results = {runtime: scored(path, runtime) for runtime in runtimes}
+    for runtime, after in results.items():
+        say(f"  int8: AP50 {after.mean.ap50:.1f}, AP50:95 {after.mean.ap50_95:.1f} on {runtime}")
+    worst = min(results.values(), key=lambda scores: scores.mean.ap50)
+    if (lost := before.mean.ap50 - worst.mean.ap50) > _INT8_TARGET:
+        say(f"int8 loses {lost:.1f} points of AP50 here. Keep the fp32 model unless you need the speed.")
+    return before, worst
+
+
+def _spread(samples: Sequence[Sample], count: int) -> Sequence[Sample]:
+    return samples[:: -(-len(samples) // count)]

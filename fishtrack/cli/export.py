@@ -1,0 +1,38 @@
+"""`fishtrack export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fishtrack.cli.track import Overwrite, _option
+from fishtrack.errors import InputError, needs_extra
+
+
+def export(
+    run: Annotated[
+        Path, Argument(metavar="RUN", help="A folder that `fishtrack train` wrote, or its checkpoint.pt.")
+    ],
+    output: Annotated[Path, _option("FILE", "Ends in .onnx, or in .xml for OpenVINO IR.", "--output", "-o")],
+    int8: Annotated[bool, Option("--int8", help="Quantise, and report AP before and after.")] = False,
+    half: Annotated[bool, Option("--half", help="Store the weights as fp16, in half the space.")] = False,
+    size: Annotated[int | None, _option("PIXELS", "The input's longer side. By default, as trained.")] = None,
+    dataset: Annotated[
+        Path | None, _option("DIR", "The labelled images, if they have moved since training.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a trained detector as ONNX or OpenVINO IR, and check it against PyTorch."""
+    if int8 and half:
+        raise InputError("Choose one of --int8 and --half.")
+    with needs_extra("train"):
+        from fishtrack_exporters.runs import CHECKPOINT, export_detector
+
+    export_detector(
+        run / CHECKPOINT if run.is_dir() else run,
+        output,
+        precision="int8" if int8 else "fp16" if half else "fp32",
+        size=size,
+        dataset=dataset,
+        overwrite=overwrite,
+    )
