@@ -23,6 +23,6 @@ class Recording(Tracker):
         raise NotImplementedError
 
 
-def track_sequence(dets_per_frame: Iterable[Any], method: str = "bytetrack", **options: Any) -> list[Tracks]:
+def track_sequence(dets_per_frame: Iterable[Any], method: str = "fish", **options: Any) -> list[Tracks]:
     tracker = Tracker(method, **options)
     return [tracker.update(dets) for dets in dets_per_frame]

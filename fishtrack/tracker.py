@@ -19,7 +19,7 @@ class Tracker:
 
     def __init__(
         self,
-        method: str = "bytetrack",
+        method: str = "fish",
         *,
         fps: float = 30.0,
         count: int | None = None,

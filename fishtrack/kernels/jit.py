@@ -17,13 +17,13 @@ _FOLDERS_WITH_KERNELS = ("kernels", "methods", "identity", "health")
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that other kernels call."""
-    return cast(Function, numba.njit(function, **_OPTIONS))
+    """Compile a function that only other kernels call."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
 
 
 def loop(function: Function) -> Function:
-    """Compile a function that other kernels call and that makes no array, so it counts no references."""
-    return cast(Function, numba.njit(function, _nrt=False, forceinline=True, **_OPTIONS))
+    """Compile a function like `kernel`, if it makes no array: then it need not count references."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS))
 
 
 def entry(function: Function) -> Function:

@@ -2,5 +2,6 @@
 
 from fishtrack.methods.base import Method
 from fishtrack.methods.bytetrack import ByteTrack
+from fishtrack.methods.fish import Fish
 
-METHODS: dict[str, type[Method]] = {"bytetrack": ByteTrack}
+METHODS: dict[str, type[Method]] = {"fish": Fish, "bytetrack": ByteTrack}

@@ -1,0 +1,302 @@
+"""How a fish's box moves, and how much a detection surprises it. Shared by the fish method and refinement.
+
+The centre has a damped velocity; so have log width and log height, since a box changes shape as its fish
+turns. Lengths are in body sizes and times in seconds, so neither resolution nor frame rate matters. How
+noisy each of the four is, the scene learns as it goes.
+"""
+
+import math
+from typing import NamedTuple
+
+from fishtrack.kernels import kalman
+from fishtrack.kernels.boxes import centre, place, size
+from fishtrack.kernels.jit import loop
+from fishtrack.kernels.records import Record, Records, record
+
+# Seconds for which things are remembered.
+SPEED_MEMORY = 2.4
+TURN_MEMORY = 0.2  # the rate at which the box changes shape
+SIZE_MEMORY = 0.4
+SCORE_MEMORY = 0.3
+AGITATION_MEMORY = 0.09
+LEVEL_MEMORY = 10.0
+
+# Seconds squared: how much a coordinate wanders by itself, beside what its velocity explains.
+CENTRE_WANDER = 0.011
+SHAPE_WANDER = 0.14
+
+# Student-t degrees of freedom. Heavy tails allow for a dart.
+CENTRE_TAILS = 4.8
+SHAPE_TAILS = 8.0
+
+SHAPE_WEIGHT = 0.55  # width and height are less independent than the model takes them to be
+SCORE_WEIGHT = 5.0  # the cost of a score that differs from the track's own by the whole scale
+EDGE_NOISE = 0.4  # when a box grows, one edge may have moved, and the centre with it
+LOW_SCORE_NOISE = 2.9  # how much noisier a box with no score at all is than a typical one
+OUTLIER_DOUBT = 0.2  # the share of a large surprise that is put down to the detector, not to a dart
+CALMEST = 0.15  # the least agitation of a resting fish, against the scene's 1
+
+# A new fish's speed is unknown: body sizes a second, and body sizes a frame.
+FIRST_SPEED = 2.2
+FIRST_STEP = 0.28
+
+# What a detection that fits is worth, as a log likelihood ratio against clutter.
+MATCH_WORTH = 6.3
+WORTH_OF_SCORE = 3.4
+GAP_COST = 1.2
+
+# What the scene believes before it has learnt, the bounds of what it may learn, and how fast it does.
+FIRST_CENTRE_DRIVE = 1.4
+FIRST_SHAPE_DRIVE = 2.5
+LEAST_DRIVE = 0.03
+MOST_DRIVE = 1e4
+LEAST_JITTER = 0.0225
+MOST_JITTER = 0.3
+LEARNING_RATE = 0.0016
+LAG_WEIGHT = 0.7
+LOWEST_LEVEL = 0.25  # or an empty tank's faint boxes would come to count as fish
+
+# A detection in the model's terms. `strength` is its score over the detector's usual one, `blur` a
+# factor on its variance, and `worth` what matching it gains before costs.
+SIGHTING = record(
+    x=float, y=float, width=float, height=float, log_width=float, log_height=float,
+    size=float, strength=float, blur=float, worth=float,
+)  # fmt: skip
+
+# `agitation` scales this fish's drive against the scene's. `errors` are its last standardised surprises.
+MOTION = record(
+    x=kalman.AXIS, y=kalman.AXIS, log_width=kalman.AXIS, log_height=kalman.AXIS,
+    size=float, agitation=float, strength=float, age=float, unseen=float, errors=(float, (4,)),
+)  # fmt: skip
+
+# `drive` is the variance that a second adds to the velocity, and `jitter` the detector's variance.
+# `excess` and `lag` sum the evidence against them since they last changed.
+_NOISE = record(drive=float, jitter=float, excess=float, lag=float)
+DYNAMICS = record(
+    x=_NOISE, y=_NOISE, log_width=_NOISE, log_height=_NOISE, pending=float, lessons=float,
+    score_squares=float, score_cubes=float,
+)  # fmt: skip
+
+
+class Stride(NamedTuple):
+    """What a span of time does to a damped velocity with unit drive."""
+
+    travel: float
+    decay: float
+    variance: float
+    covariance: float
+    velocity_variance: float
+
+
+@loop
+def stride(seconds: float, memory: float, wander: float) -> Stride:
+    travel = -memory * math.expm1(-seconds / memory)
+    decay = 1 - travel / memory
+    variance = max(memory**2 * (seconds - travel - travel**2 / (2 * memory)), 0.0) + wander * seconds
+    return Stride(travel, decay, variance, travel**2 / 2, memory / 2 * (1 - decay**2))
+
+
+@loop
+def strides(seconds: float) -> tuple[float, Stride, Stride]:
+    return seconds, stride(seconds, SPEED_MEMORY, CENTRE_WANDER), stride(seconds, TURN_MEMORY, SHAPE_WANDER)
+
+
+@loop
+def advance(axis: Record, step: Stride, drive: float) -> None:
+    kalman.predict(axis, step.travel, step.decay)
+    kalman.add_noise(axis, drive * step.variance, drive * step.covariance, drive * step.velocity_variance)
+
+
+def first_dynamics(dynamics: Record) -> None:
+    """Set a zeroed DYNAMICS record to what is believed before any fish is seen."""
+    for noise in (dynamics.x, dynamics.y):
+        noise.drive, noise.jitter = FIRST_CENTRE_DRIVE, LEAST_JITTER**2
+    for noise in (dynamics.log_width, dynamics.log_height):
+        noise.drive, noise.jitter = FIRST_SHAPE_DRIVE, LEAST_JITTER**2
+
+
+@loop
+def score_level(detections: Records, seconds: float, dynamics: Record) -> float:
+    """Return the score that this detector usually gives a fish: a mean that faint boxes barely count in."""
+    squares = cubes = 0.0
+    for detection in detections:
+        score = max(detection.score, 0.0)
+        squares, cubes = squares + score**2, cubes + score**3
+    if squares > 0:
+        kept = LEVEL_MEMORY / (LEVEL_MEMORY + seconds)
+        dynamics.score_squares = kept * dynamics.score_squares + squares
+        dynamics.score_cubes = kept * dynamics.score_cubes + cubes
+    return max(dynamics.score_cubes / max(dynamics.score_squares, 1e-300), LOWEST_LEVEL)
+
+
+@loop
+def strength_of(score: float, level: float) -> float:
+    return min(max(score, 0.0) / level, 1.2)
+
+
+@loop
+def sight(sighting: Record, detection: Record, strength: float) -> None:
+    sighting.x, sighting.y = centre(detection)
+    width, height = size(detection)
+    sighting.width, sighting.height = width, height
+    sighting.log_width, sighting.log_height = math.log(width), math.log(height)
+    sighting.size = math.sqrt((width**2 + height**2) / 2)
+    sighting.strength = strength
+    sighting.blur = (1 + LOW_SCORE_NOISE * max(1 - strength, 0.0)) ** 2
+    sighting.worth = MATCH_WORTH + WORTH_OF_SCORE * math.log(strength + 0.01)
+
+
+@loop
+def begin(motion: Record, seen: Record, frame_time: float, dynamics: Record) -> None:
+    speed = (FIRST_SPEED**2 + (FIRST_STEP / frame_time) ** 2) * seen.size**2
+    kalman.start(motion.x, seen.x, dynamics.x.jitter * seen.blur * seen.width * seen.size, speed)
+    kalman.start(motion.y, seen.y, dynamics.y.jitter * seen.blur * seen.height * seen.size, speed)
+    width, height = dynamics.log_width, dynamics.log_height
+    kalman.start(motion.log_width, seen.log_width, width.jitter * seen.blur, width.drive * TURN_MEMORY / 2)
+    kalman.start(motion.log_height, seen.log_height, height.jitter * seen.blur, height.drive * TURN_MEMORY / 2)
+    motion.size, motion.agitation, motion.strength = seen.size, 1.0, seen.strength
+    motion.age = motion.unseen = 0.0
+    for axis in range(4):
+        motion.errors[axis] = 0.0
+
+
+@loop
+def predict(motion: Record, steps: tuple[float, Stride, Stride], dynamics: Record) -> None:
+    seconds, centre_step, shape_step = steps
+    scale = motion.size**2 * motion.agitation
+    advance(motion.x, centre_step, dynamics.x.drive * scale)
+    advance(motion.y, centre_step, dynamics.y.drive * scale)
+    advance(motion.log_width, shape_step, dynamics.log_width.drive)
+    advance(motion.log_height, shape_step, dynamics.log_height.drive)
+    motion.age += seconds
+    motion.unseen += seconds
+
+
+@loop
+def place_box(box: Record, motion: Record) -> None:
+    width, height = math.exp(motion.log_width.value), math.exp(motion.log_height.value)
+    place(box, motion.x.value, motion.y.value, width, height)
+
+
+@loop
+def edge_noise(growth: float, extent: float) -> float:
+    """The variance that a change in log width (or height) adds to the centre."""
+    return EDGE_NOISE * min(growth**2, 0.25) * extent**2 / 4
+
+
+@loop
+def _noises(motion: Record, seen: Record, dynamics: Record) -> tuple[float, float, float, float]:
+    x = dynamics.x.jitter * seen.blur * seen.width * seen.size
+    y = dynamics.y.jitter * seen.blur * seen.height * seen.size
+    return (
+        x + edge_noise(seen.log_width - motion.log_width.value, seen.width),
+        y + edge_noise(seen.log_height - motion.log_height.value, seen.height),
+        dynamics.log_width.jitter * seen.blur,
+        dynamics.log_height.jitter * seen.blur,
+    )
+
+
+@loop
+def mismatch(volume: float, centre_error: float, shape_error: float, strength_change: float) -> float:
+    """A negative log likelihood, from the product of four variances and two squared standardised errors."""
+    return (
+        0.5 * math.log(volume)
+        + (CENTRE_TAILS / 2 + 1) * math.log(1 + centre_error / CENTRE_TAILS)
+        + (SHAPE_TAILS / 2 + 1) * math.log(1 + shape_error / SHAPE_TAILS) * SHAPE_WEIGHT
+        + SCORE_WEIGHT * abs(strength_change)
+    )
+
+
+@loop
+def cost(motion: Record, seen: Record, dynamics: Record) -> float:
+    """How unlikely it is that this fish gave this detection."""
+    x, y, width, height = _noises(motion, seen, dynamics)
+    x, y = x + motion.x.variance, y + motion.y.variance
+    width, height = width + motion.log_width.variance, height + motion.log_height.variance
+    return mismatch(
+        x * y * width * height / seen.size**4,
+        (seen.x - motion.x.value) ** 2 / x + (seen.y - motion.y.value) ** 2 / y,
+        (seen.log_width - motion.log_width.value) ** 2 / width
+        + (seen.log_height - motion.log_height.value) ** 2 / height,
+        seen.strength - motion.strength,
+    )
+
+
+@loop
+def absorb(motion: Record, seen: Record, dynamics: Record, teaches: bool) -> None:
+    """Take in a detection. If it `teaches`, it also counts towards what `learn` makes of the scene."""
+    x_noise, y_noise, width_noise, height_noise = _noises(motion, seen, dynamics)
+    x, y = _error(motion.x, seen.x, x_noise), _error(motion.y, seen.y, y_noise)
+    width = _error(motion.log_width, seen.log_width, width_noise)
+    height = _error(motion.log_height, seen.log_height, height_noise)
+    # A Student-t is a Gaussian of uncertain variance: these say by how much it was larger this time.
+    centre_spread = (CENTRE_TAILS + x**2 + y**2) / (CENTRE_TAILS + 2)
+    shape_spread = (SHAPE_TAILS + width**2 + height**2) / (SHAPE_TAILS + 2)
+
+    _correct(motion.x, seen.x, x_noise, centre_spread)
+    _correct(motion.y, seen.y, y_noise, centre_spread)
+    _correct(motion.log_width, seen.log_width, width_noise, shape_spread)
+    _correct(motion.log_height, seen.log_height, height_noise, shape_spread)
+    if teaches:
+        centre_scale, shape_scale = 1 / math.sqrt(centre_spread), 1 / math.sqrt(shape_spread)
+        _tally(dynamics.x, motion, 0, x * centre_scale)
+        _tally(dynamics.y, motion, 1, y * centre_scale)
+        _tally(dynamics.log_width, motion, 2, width * shape_scale)
+        _tally(dynamics.log_height, motion, 3, height * shape_scale)
+        dynamics.pending += 1
+
+    gap, motion.unseen = motion.unseen, 0.0
+    agitation = motion.agitation * (x**2 + y**2) / (2 * centre_spread)
+    motion.agitation = min(max(blend(motion.agitation, agitation, gap, AGITATION_MEMORY), CALMEST), 1e3)
+    motion.size = blend(motion.size, seen.size, gap, min(SIZE_MEMORY, motion.age))
+    motion.strength = blend(motion.strength, seen.strength, gap, SCORE_MEMORY)
+
+
+@loop
+def blend(mean: float, value: float, seconds: float, memory: float) -> float:
+    """Move a running mean on by `seconds`."""
+    return mean + (value - mean) * (seconds / (seconds + memory))
+
+
+@loop
+def _error(axis: Record, measured: float, noise: float) -> float:
+    return (measured - axis.value) / math.sqrt(axis.variance + noise)
+
+
+@loop
+def _correct(axis: Record, measured: float, noise: float, spread: float) -> None:
+    spread = min(max(spread, 1.0), 1e6)
+    axis.variance *= 1 + (spread - 1) * (1 - OUTLIER_DOUBT)
+    kalman.correct(axis, measured, noise * spread)
+
+
+@loop
+def _tally(noise: Record, motion: Record, axis: int, error: float) -> None:
+    noise.excess += error**2 - 1
+    noise.lag += error * motion.errors[axis]
+    motion.errors[axis] = error
+
+
+@loop
+def learn(dynamics: Record) -> None:
+    """Fit the noise to the surprises so far: quickly at first, then steadily."""
+    if dynamics.pending == 0:
+        return
+    dynamics.lessons += dynamics.pending
+    rate = min(max(LEARNING_RATE, 1 / (20 + dynamics.lessons / 5)), 0.15 / dynamics.pending)
+    dynamics.pending = 0
+    _adapt(dynamics.x, rate)
+    _adapt(dynamics.y, rate)
+    _adapt(dynamics.log_width, rate)
+    _adapt(dynamics.log_height, rate)
+
+
+@loop
+def _adapt(noise: Record, rate: float) -> None:
+    # Large errors raise both. Errors that repeat mean that the filter lags, and errors that alternate
+    # mean that it chases jitter.
+    drive = noise.drive * math.exp(rate * (noise.excess + LAG_WEIGHT * noise.lag))
+    jitter = noise.jitter * math.exp(rate * (noise.excess - LAG_WEIGHT * noise.lag))
+    noise.drive = min(max(drive, LEAST_DRIVE), MOST_DRIVE)
+    noise.jitter = min(max(jitter, LEAST_JITTER**2), MOST_JITTER**2)
+    noise.excess = noise.lag = 0.0

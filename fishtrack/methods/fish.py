@@ -1,0 +1,291 @@
+"""The fish method: one assignment by likelihood, under a motion model that fits itself to the scene."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fishtrack.kernels import motion as model
+from fishtrack.kernels.assignment import UNMATCHED, assign
+from fishtrack.kernels.boxes import BOX, area, intersection, iou, place
+from fishtrack.kernels.jit import entry, loop
+from fishtrack.kernels.neighbours import touching_pairs
+from fishtrack.kernels.records import Floats, Record, Records, record
+from fishtrack.kernels.rows import COLUMNS, NO_DETECTION, write_row
+from fishtrack.kernels.votes import VOTES, open_vote, vote
+from fishtrack.methods import roster
+from fishtrack.methods.base import ACCEPTED, SCENE_FIELDS, TOO_CROWDED, Method, admit
+from fishtrack.options import Options, option
+
+
+@dataclass(frozen=True)
+class FishOptions(Options):
+    memory: float = option(8.0, high=3600)
+    """Seconds for which a lost fish can get its id back by position. With `count` there is no limit."""
+    predict: float = option(0.2, high=3600)
+    """Seconds for which a missed fish is reported at its predicted box, if that is certain enough."""
+    per_class: bool = False
+    """Match a track only to boxes of its own class."""
+
+
+TRACK = record(
+    id=int,
+    detection=int,
+    confirmed=bool,
+    ended=bool,
+    evidence=float,
+    box=BOX,
+    motion=model.MOTION,
+    standing=roster.STANDING,
+    votes=VOTES,
+)
+SCENE = record(
+    **SCENE_FIELDS,
+    started=bool,
+    frame_time=float,
+    dynamics=model.DYNAMICS,
+    count=int,
+    memory=float,
+    predict=float,
+    per_class=bool,
+)
+# How a detection lies among the tracks: its IoU with a box that another fish took, and the share of a
+# missed fish that it covers.
+_COMPANY = record(duplicate=float, merged=float)
+
+SHORTEST_STEP = 1e-4  # seconds
+LONGEST_STEP = 3600.0
+GATE = 4.0  # standard deviations
+WIDEST_GATE = 8.0  # body sizes
+COASTING = 2.0  # seconds; after that a lost fish can only return through a new track
+TENTATIVE_COST = 3.0
+MERGED_BLUR = 10.0  # a box around two fish says little about either
+
+# A new track gathers evidence: for each second, its strength less what clutter has.
+CLUTTER_STRENGTH = 0.64
+PERSISTENCE_BONUS = 0.8  # for each second of age, since clutter does not last
+FULL_AGE = 0.3
+DUPLICATE_PENALTY = 1.0
+FREE_OVERLAP = 0.25
+CONFIRMING_EVIDENCE = 0.03
+LONGEST_VOTE = 0.1  # seconds that one frame can count for
+WEAKEST_BIRTH = 0.28
+WEAKEST_AT_ONCE = 0.7  # in the first frame, boxes this strong are fish at once
+TENTATIVE_MEMORY = 0.14
+
+WEAKEST_SHOWN = 0.3
+FILTER_SHARE = 0.33  # the reported box lies this far from the detection towards the filter's
+VAGUEST_SHOWN = 0.15  # body sizes
+
+
+class Fish(Method):
+    OPTIONS = FishOptions
+    TRACK = TRACK
+    SCENE = SCENE
+
+    def __init__(self, options: FishOptions, fps: float, count: int | None) -> None:
+        super().__init__(options, fps, count)
+        scene = self.scene
+        scene.count, scene.per_class = count or 0, options.per_class
+        scene.memory, scene.predict = options.memory, options.predict
+        model.first_dynamics(scene.dynamics)
+
+    def step(self, dets: Floats, elapsed: float) -> Floats | None:
+        return _step(dets, elapsed, self.tracks, self.scenes)
+
+
+@entry
+def _step(rows: Floats, elapsed: float, storage: Records, scenes: Records) -> Floats | None:
+    scene = scenes[0]
+    detections = admit(rows, storage, scene)
+    if scene.refusal != ACCEPTED:
+        return None
+    tracks = storage[: scene.live]
+    seconds = min(max(elapsed, SHORTEST_STEP), LONGEST_STEP)
+
+    windows, predictions = np.empty(len(tracks), BOX), np.empty(len(tracks), model.MOTION)
+    _look_ahead(tracks, seconds, scene, predictions, windows)
+    pairs, complete = touching_pairs(windows, detections)
+    if not complete:
+        scene.refusal = TOO_CROWDED
+        return None
+
+    sightings, company = np.empty(len(detections), model.SIGHTING), np.empty(len(detections), _COMPANY)
+    _open_frame(tracks, predictions, detections, seconds, scene, sightings)
+    scene.skipped += len(rows) - len(detections)
+    _weigh(pairs, tracks, detections, sightings, scene)
+    matches, columns = assign(pairs, len(tracks), len(detections))
+
+    _find_company(pairs, tracks, detections, matches, company)
+    waiting = _follow_all(tracks, matches, detections, sightings, company, seconds, scene)
+    waiting += _start_all(storage, columns, detections, sightings, company, scene)
+    model.learn(scene.dynamics)
+    if waiting:
+        roster.hand_out_ids(storage[: scene.live], sightings, scene)
+
+    output = np.empty((scene.live, COLUMNS))
+    return output[: _report_and_sweep(storage, scene, output)]
+
+
+@loop
+def _look_ahead(tracks: Records, seconds: float, scene: Record, predictions: Records, windows: Records) -> None:
+    """Predict on the side, since the frame may yet be refused."""
+    steps = model.strides(seconds)
+    for i, track in enumerate(tracks):
+        predictions[i] = track.motion
+        motion = predictions[i]
+        model.predict(motion, steps, scene.dynamics)
+        widest = WIDEST_GATE * motion.size
+        width = motion.size + 2 * min(GATE * math.sqrt(motion.x.variance), widest)
+        height = motion.size + 2 * min(GATE * math.sqrt(motion.y.variance), widest)
+        is_in_play = track.motion.unseen <= COASTING and _is_remembered(track, scene)
+        place(windows[i], motion.x.value, motion.y.value if is_in_play else -math.inf, width, height)
+
+
+@loop
+def _open_frame(
+    tracks: Records, predictions: Records, detections: Records, seconds: float, scene: Record, sightings: Records
+) -> None:
+    scene.frame_time = seconds
+    for i, track in enumerate(tracks):
+        track.motion = predictions[i]
+    level = model.score_level(detections, seconds, scene.dynamics)
+    for j, detection in enumerate(detections):
+        model.sight(sightings[j], detection, model.strength_of(detection.score, level))
+
+
+@loop
+def _weigh(pairs: Records, tracks: Records, detections: Records, sightings: Records, scene: Record) -> None:
+    for pair in pairs:
+        track, seen = tracks[pair.row], sightings[pair.column]
+        gain = seen.worth - model.cost(track.motion, seen, scene.dynamics)
+        if track.detection == UNMATCHED:
+            gain -= model.GAP_COST * math.log(max(track.motion.unseen / scene.frame_time, 1.0))
+        if not track.confirmed:
+            gain -= TENTATIVE_COST
+        is_barred = scene.per_class and detections[pair.column].class_id != track.box.class_id
+        pair.gain = 0.0 if is_barred else gain
+
+
+@loop
+def _find_company(pairs: Records, tracks: Records, detections: Records, matches: Records, company: Records) -> None:
+    for near in company:
+        near.duplicate = near.merged = 0.0
+    for i, track in enumerate(tracks):
+        track.detection = matches[i].column
+        if track.detection == UNMATCHED and track.motion.unseen <= max(roster.BRIEFLY, COASTING):
+            model.place_box(track.box, track.motion)
+    for pair in pairs:
+        track, detection, near = tracks[pair.row], detections[pair.column], company[pair.column]
+        if track.detection == pair.column or not track.confirmed:
+            continue
+        if track.detection != UNMATCHED:
+            near.duplicate = max(near.duplicate, iou(detections[track.detection], detection, 0.0))
+        elif track.motion.unseen < roster.BRIEFLY:
+            near.merged = max(near.merged, intersection(track.box, detection, 0.0) / (area(track.box, 0.0) + 1e-300))
+
+
+@loop
+def novelty(strength: float, duplicate: float, age: float) -> float:
+    """The evidence, for each second, that a box is a fish of its own."""
+    overlap = max(duplicate - FREE_OVERLAP, 0.0)
+    return strength - CLUTTER_STRENGTH - DUPLICATE_PENALTY * overlap + PERSISTENCE_BONUS * min(age, FULL_AGE)
+
+
+@loop
+def _follow_all(
+    tracks: Records,
+    matches: Records,
+    detections: Records,
+    sightings: Records,
+    company: Records,
+    seconds: float,
+    scene: Record,
+) -> int:
+    """Update every track. Returns how many wait for an id."""
+    waiting = 0
+    for track in tracks:
+        j, strength = track.detection, 0.0
+        if j != UNMATCHED:
+            _follow(track, detections[j], sightings[j], company[j], scene)
+            strength = sightings[j].strength
+            waiting += roster.is_waiting(track)
+        else:
+            track.box.index = NO_DETECTION
+            track.ended = not _is_remembered(track, scene)
+        if scene.count:
+            roster.update_standing(track.standing, track.motion, strength, seconds)
+    return waiting
+
+
+@loop
+def _is_remembered(track: Record, scene: Record) -> bool:
+    if scene.count and track.id != roster.NO_ID:
+        return True
+    return track.motion.unseen <= (scene.memory if track.confirmed else TENTATIVE_MEMORY)
+
+
+@loop
+def _follow(track: Record, detection: Record, seen: Record, near: Record, scene: Record) -> None:
+    motion = track.motion
+    seen.blur *= 1 + MERGED_BLUR * near.merged**2
+    is_steady = motion.unseen == scene.frame_time and motion.age > 2.5 * scene.frame_time
+    model.absorb(motion, seen, scene.dynamics, track.confirmed and is_steady and seen.strength > 0.5)
+    if not track.confirmed:
+        track.evidence += min(scene.frame_time, LONGEST_VOTE) * novelty(seen.strength, near.duplicate, motion.age)
+        track.confirmed = track.evidence >= CONFIRMING_EVIDENCE
+        track.ended = track.evidence < -CONFIRMING_EVIDENCE
+    place(
+        track.box,
+        seen.x + FILTER_SHARE * (motion.x.value - seen.x),
+        seen.y + FILTER_SHARE * (motion.y.value - seen.y),
+        seen.width * math.exp(FILTER_SHARE * (motion.log_width.value - seen.log_width)),
+        seen.height * math.exp(FILTER_SHARE * (motion.log_height.value - seen.log_height)),
+    )
+    track.box.score, track.box.index = detection.score, detection.index
+    track.box.class_id = vote(track.votes, detection.class_id, detection.score)
+
+
+@loop
+def _start_all(
+    storage: Records, columns: Records, detections: Records, sightings: Records, company: Records, scene: Record
+) -> int:
+    """Start a track on each free box that might be a fish. Returns how many wait for an id."""
+    waiting = 0
+    for j, seen in enumerate(sightings):
+        evidence = novelty(seen.strength, company[j].duplicate, 0.0)
+        if columns[j].row != UNMATCHED or evidence < WEAKEST_BIRTH - CLUTTER_STRENGTH:
+            continue
+        track, detection = storage[scene.live], detections[j]
+        scene.live += 1
+        track.id, track.detection, track.box, track.ended = roster.NO_ID, j, detection, False
+        track.evidence = min(scene.frame_time, LONGEST_VOTE) * evidence
+        is_at_once = not scene.started and seen.strength > WEAKEST_AT_ONCE
+        track.confirmed = is_at_once or track.evidence >= CONFIRMING_EVIDENCE
+        model.begin(track.motion, seen, scene.frame_time, scene.dynamics)
+        roster.open_standing(track.standing, seen)
+        open_vote(track.votes, detection.class_id)
+        vote(track.votes, detection.class_id, detection.score)
+        waiting += track.confirmed
+    scene.started = True
+    return waiting
+
+
+@loop
+def _report_and_sweep(storage: Records, scene: Record, output: Floats) -> int:
+    live = shown = 0
+    for i in range(scene.live):
+        track = storage[i]
+        if track.ended:
+            continue
+        motion = track.motion
+        is_certain = motion.x.variance + motion.y.variance < 2 * (VAGUEST_SHOWN * motion.size) ** 2
+        is_placed = motion.unseen == 0 or (motion.unseen <= min(scene.predict, COASTING) and is_certain)
+        if track.id != roster.NO_ID and is_placed and motion.strength > WEAKEST_SHOWN:
+            write_row(output, shown, track.box, track.id)
+            shown += 1
+        if live != i:
+            storage[live] = track
+        live += 1
+    scene.live = live
+    return shown

@@ -1,0 +1,148 @@
+"""Which track carries which id, in the fish method.
+
+Every persistent thing in view has a track, ghosts too, so that their boxes do not tempt a real fish's
+track. Ids are handed out apart from that: a newcomer inherits a lost fish's id if it can, and in a
+closed tank the best tracks hold the only ids there are.
+"""
+
+import math
+
+import numpy as np
+
+from fishtrack.kernels.assignment import UNMATCHED, assign
+from fishtrack.kernels.boxes import BOX, place
+from fishtrack.kernels.jit import kernel, loop
+from fishtrack.kernels.motion import blend, cost
+from fishtrack.kernels.neighbours import touching_pairs
+from fishtrack.kernels.records import Record, Records, record
+from fishtrack.kernels.rows import MAX_VALUE
+
+NO_ID = 0
+
+# `presence` is the mean strength of a track's boxes, with a miss as 0. `roamed` is how far it has
+# been from where it began, up to one body size.
+STANDING = record(presence=float, roamed=float, first_x=float, first_y=float)
+
+RETURN_WORTH = 12.0  # the log odds that a newcomer is a lost fish, before costs
+ABSENCE_COST = 0.6  # for each second
+COEXISTENCE_COST = 9.0  # for each second in which both were in view
+SEARCH_RADIUS = 12.0  # body sizes; a closed tank is searched whole
+PATIENCE = 10.0  # in a full tank, the cost forgiven for each second that both have waited
+BRIEFLY = 0.5  # seconds
+
+PRESENCE_MEMORY = 4.0
+HIDDEN_MEMORY = 30.0  # a fish that hides loses its standing only slowly
+ROAMING_BONUS = 0.4
+HOLDER_MARGIN = 0.1
+
+
+@loop
+def open_standing(standing: Record, seen: Record) -> None:
+    standing.presence, standing.roamed = seen.strength / 10, 0.0
+    standing.first_x, standing.first_y = seen.x, seen.y
+
+
+@loop
+def update_standing(standing: Record, motion: Record, strength: float, seconds: float) -> None:
+    memory = min(PRESENCE_MEMORY, motion.age + BRIEFLY) if motion.unseen < BRIEFLY else HIDDEN_MEMORY
+    standing.presence = blend(standing.presence, strength, seconds, memory)
+    if standing.roamed < 1 and motion.unseen == 0:
+        distance = math.hypot(motion.x.value - standing.first_x, motion.y.value - standing.first_y)
+        standing.roamed = min(max(standing.roamed, distance / motion.size), 1.0)
+
+
+@loop
+def merit(presence: float, roamed: float) -> float:
+    """How much like a fish a track is. Moving counts, but a steady still fish beats a flickering ghost."""
+    return presence * (1 + ROAMING_BONUS * roamed)
+
+
+@loop
+def is_waiting(track: Record) -> bool:
+    return track.id == NO_ID and track.confirmed and track.detection != UNMATCHED
+
+
+@kernel
+def hand_out_ids(tracks: Records, sightings: Records, scene: Record) -> None:
+    waiting, lost = np.empty(len(tracks), BOX), np.empty(len(tracks), BOX)
+    waiting_count, lost_count = _list_candidates(tracks, scene, waiting, lost)
+    pairs, _ = touching_pairs(lost[:lost_count], waiting[:waiting_count])
+    _weigh_returns(pairs, tracks, sightings, scene, waiting, lost)
+    _, columns = assign(pairs, lost_count, waiting_count)
+    _settle(tracks, scene, waiting, lost, columns)
+
+
+@loop
+def _list_candidates(tracks: Records, scene: Record, waiting: Records, lost: Records) -> tuple[int, int]:
+    waiting_count = lost_count = 0
+    for i, track in enumerate(tracks):
+        motion = track.motion
+        if is_waiting(track):
+            place(waiting[waiting_count], motion.x.value, motion.y.value, 0.0, 0.0)
+            waiting[waiting_count].index = i
+            waiting_count += 1
+        elif track.id != NO_ID and track.detection == UNMATCHED:
+            reach = 8 * MAX_VALUE if scene.count else 2 * SEARCH_RADIUS * motion.size
+            place(lost[lost_count], motion.x.value, motion.y.value, reach, reach)
+            lost[lost_count].index = i
+            lost_count += 1
+    return waiting_count, lost_count
+
+
+@loop
+def _weigh_returns(
+    pairs: Records, tracks: Records, sightings: Records, scene: Record, waiting: Records, lost: Records
+) -> None:
+    is_full = 0 < scene.count <= scene.last_id
+    for pair in pairs:
+        old, new = tracks[lost[pair.row].index].motion, tracks[waiting[pair.column].index]
+        together = max(new.motion.age - old.unseen + scene.frame_time, 0.0)
+        pair.gain = RETURN_WORTH - cost(old, sightings[new.detection], scene.dynamics)
+        pair.gain -= COEXISTENCE_COST * together + (0.0 if is_full else ABSENCE_COST * old.unseen)
+        if is_full and together < BRIEFLY + scene.frame_time:
+            pair.gain += PATIENCE * min(new.motion.age, old.unseen)
+
+
+@loop
+def _settle(tracks: Records, scene: Record, waiting: Records, lost: Records, columns: Records) -> None:
+    for j, column in enumerate(columns):
+        if column.row != UNMATCHED:
+            old, new = tracks[lost[column.row].index], tracks[waiting[j].index]
+            new.id, old.id, old.ended = old.id, NO_ID, True
+            new.standing.presence = max(new.standing.presence, 0.8 * old.standing.presence)
+    if scene.count == 0 or scene.last_id + len(columns) <= scene.count:
+        for track in tracks:
+            if is_waiting(track):
+                scene.last_id += 1
+                track.id = scene.last_id
+        return
+
+    best = _best_waiting(tracks)
+    while best != UNMATCHED and scene.last_id < scene.count:
+        scene.last_id += 1
+        tracks[best].id = scene.last_id
+        best = _best_waiting(tracks)
+    if best != UNMATCHED:
+        _challenge(tracks[best], tracks)
+
+
+@loop
+def _best_waiting(tracks: Records) -> int:
+    best, best_merit = UNMATCHED, -1.0
+    for i, track in enumerate(tracks):
+        if is_waiting(track) and merit(track.standing.presence, track.standing.roamed) > best_merit:
+            best, best_merit = i, merit(track.standing.presence, track.standing.roamed)
+    return best
+
+
+@loop
+def _challenge(challenger: Record, tracks: Records) -> None:
+    """Take the id of the least fish-like holder, if the challenger is clearly better."""
+    worst, worst_merit = UNMATCHED, merit(challenger.standing.presence, challenger.standing.roamed)
+    for i, track in enumerate(tracks):
+        margin = HOLDER_MARGIN if track.motion.unseen < BRIEFLY else 0.0
+        holder_merit = merit(track.standing.presence, track.standing.roamed) + margin
+        if track.id != NO_ID and holder_merit < worst_merit:
+            worst, worst_merit = i, holder_merit
+    if worst != UNMATCHED:
+        challenger.id, tracks[worst].id = tracks[worst].id, NO_ID
