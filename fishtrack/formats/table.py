@@ -97,7 +97,7 @@ class Table:
         return islice(self._lines(), self._titles, None)
 
     def _refuse_thousands(self, mark: str) -> None:
-        """Between semicolons 1.010 may mean 1010, and so may 1,010 between tabs. Only 0.5 or the like tells."""
+        """Between semicolons 1.010 may mean 1010, as may 1,010 between tabs. Only a 0.5 elsewhere tells."""
         doubt = None
         for row, line in enumerate(self._rows()):
             for cell in _split(line, self._delimiter) if mark in line else ():

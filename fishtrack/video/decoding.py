@@ -3,10 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from fractions import Fraction
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
@@ -22,6 +20,7 @@ from fishtrack.video.frames import (
     is_coloured,
     white_level,
 )
+from fishtrack.video.packets import Clock, Decoded, declared_duration
 from fishtrack.video.pixels import DEEP_GREY, Converter
 
 _NO_CLOCK = av.format.Flags.no_timestamps
@@ -44,9 +43,9 @@ class VideoFile(FrameSource):
                 raise ask_for_fps(path)
             self._period = float(1 / rate) if rate else 1 / (fps or 1)
             self.fps = fps or 1 / self._period
-            self._duration = _declared_duration(container)
+            self._duration = declared_duration(container)
             self.length = stream.frames or round(self._duration / self._period) or None
-            first = next(iter(_Decoded(container)), None)
+            first = next(iter(Decoded(container)), None)
         if first is None:
             raise InputError(f"{path} is corrupt: none of its frames can be decoded")
         self._start = first.time or 0.0
@@ -59,33 +58,29 @@ class VideoFile(FrameSource):
 
     def frames(self, every: int = 1, *, grey: bool = False) -> Iterator[Frame]:
         self.damage = []
-        index, time, origin = -1, -self._period, self._start
-        faults: list[float] = []
+        index, time, first_fault = -1, -self._period, None
         with self._open() as container:
             container.streams.video[0].thread_type = "AUTO"
-            for index, frame in enumerate(decoded := _Decoded(container)):
-                if self._has_fixed_rate:
-                    time = index / self.fps
-                elif frame.pts is None:
-                    time += self._period
-                else:
-                    if frame.time - origin <= time:  # the clock was set back, as where two files were joined
-                        origin = frame.time - time - self._period
-                    time = frame.time - origin
-                if decoded.faults > len(faults):
-                    faults += [time] * (decoded.faults - len(faults))
+            decoded, clock = Decoded(container), Clock(container, self._period)
+            for frame in decoded:
+                before, time = time, clock.time_of(frame)
+                if decoded.is_damaged and first_fault is None:
+                    first_fault = time
+                # Frames lost to damage keep their numbers, which the gap in time gives away.
+                index += max(round((time - before) / self._period), 1) if decoded.is_damaged else 1
                 if index % every == 0:
-                    yield Frame(index, time, self._convert(frame, grey=grey))
+                    shown = index / self.fps if self._has_fixed_rate else time
+                    yield Frame(index, shown, self._convert(frame, grey=grey))
 
         if decoded.reached < self._duration - 3 * self._period or decoded.ends_badly:
             self.damage.append(
                 f"{self.path} is cut short or damaged: it stops after frame {index}, at {as_clock(time)}"
-                + (f" of {as_clock(self._duration)}" if self._duration and not self._has_fixed_rate else "")
+                + (f" of {as_clock(self._duration)}" if self._duration else "")
             )
-        elif faults:
+        elif decoded.is_damaged:
+            near = as_clock(time if first_fault is None else first_fault)
             self.damage.append(
-                f"{self.path} is damaged: {len(faults)} of its frames were left out or patched up, "
-                f"the first near {as_clock(faults[0])}"
+                f"{self.path} is damaged, first near {near}: frames were left out or patched up"
             )
 
     def sample(self, count: int, *, grey: bool = False) -> list[Image]:
@@ -123,6 +118,8 @@ class VideoFile(FrameSource):
                     if key.size:
                         wanted[key.pts or key.dts or 0] += 1
             gap = min(wait, self._duration / count or wait)
+            if wait and max(wanted.values(), default=0) > 2:  # threads pay only for a run of frames
+                stream.thread_type = "AUTO"
             taken = 0
             for position, number in wanted.items():
                 container.seek(position, stream=stream)
@@ -135,60 +132,4 @@ class VideoFile(FrameSource):
 
     def _spaced(self, container: InputContainer, gap: float, count: int) -> Iterator[av.VideoFrame]:
         step = max(int(gap / self._period), 1)
-        return islice(_Decoded(container), 0, step * (count - 1) + 1, step)
-
-
-class _Decoded:
-    """The frames that can be decoded from here on, and what was found wrong on the way.
-
-    Attributes:
-        faults: how many frames were lost or patched up.
-        reached: seconds from the start of the file to the end of the latest packet, of any stream.
-        ends_badly: whether the reading stopped at damage.
-    """
-
-    def __init__(self, container: InputContainer) -> None:
-        self._container = container
-        self.faults, self.reached, self.ends_badly = 0, 0.0, False
-
-    def __iter__(self) -> Iterator[av.VideoFrame]:
-        video = self._container.streams.video[0]
-        ends: dict[int, int] = {}
-        try:
-            for packet in self._container.demux():
-                if not packet.size:
-                    continue
-                stream = packet.stream_index
-                ends[stream] = max(
-                    ends.get(stream, 0), (packet.pts or packet.dts or 0) + (packet.duration or 0)
-                )
-                if stream == video.index:
-                    self.ends_badly = packet.is_corrupt
-                    yield from self._frames_of(packet)
-        except av.FFmpegError:
-            self.ends_badly = True
-        flush: av.Packet[Any] = av.Packet()
-        flush.stream, flush.time_base = video, video.time_base or Fraction(1)
-        yield from self._frames_of(flush)
-        streams, start = self._container.streams, (self._container.start_time or 0) / av.time_base
-        self.reached = (
-            max((float(end * (streams[i].time_base or 0)) for i, end in ends.items()), default=0) - start
-        )
-
-    def _frames_of(self, packet: "av.Packet[Any]") -> list[av.VideoFrame]:
-        try:
-            frames = [] if packet.is_corrupt else self._container.streams.video[0].decode(packet)
-        except av.FFmpegError:
-            self.faults += 1
-            return []
-        self.faults += packet.is_corrupt + sum(frame.is_corrupt for frame in frames)
-        return frames
-
-
-def _declared_duration(container: InputContainer) -> float:
-    """In seconds, or 0 if the file does not say."""
-    stream = container.streams.video[0]
-    if container.format.name == "avi" and stream.time_base:
-        # FFmpeg shortens the duration of a truncated AVI to fit. The count of frames stays.
-        return float(stream.frames * stream.time_base)
-    return (container.duration or 0) / av.time_base
+        return islice(Decoded(container), 0, step * (count - 1) + 1, step)

@@ -1,0 +1,139 @@
+"""Time the whole `fishtrack track` command against decoding alone, and the readers and writers.
+
+    python -m benches.command [--frames 6000] [--rounds 3] [--rows 2000000]
+
+Each clip is looped, forwards and backwards, to the length of a short recording. The command and both
+baselines run as processes of their own, in turn, so start-up counts on every side. The best round is shown.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import av
+import numpy as np
+
+from benches.data import DATA
+from fishtrack.formats import Boxes, TracksWriter, read_boxes, read_tracks, write_mot
+from fishtrack.simulate import Tank
+from fishtrack.tracks import Tracks
+from fishtrack.video.demo import film
+
+TARGET = 0.7  # of the speed of decoding alone
+HELP_TARGET = 0.3  # seconds
+REAL_CLIPS = ("zebrafish-8.avi", "zebrafish-14.mp4", "guppies-8.mp4", "planted-tank.mp4")
+
+# Decoding alone, in two senses: to arrays that a program can use, and to the decoder's own planes.
+READ_LOOP = "import cv2, sys\nvideo = cv2.VideoCapture(sys.argv[1])\nwhile video.read()[0]: pass"
+BARE_DECODER = """import av, sys
+video = av.open(sys.argv[1])
+video.streams.video[0].thread_type = "AUTO"
+for frame in video.decode(video=0): pass"""
+
+
+def seconds(work: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+def python(*arguments: object) -> None:
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+
+
+def there_and_back(clip: Path, path: Path) -> None:
+    """Encode a clip forwards then backwards, so that it loops with no jump, in its own codec and bit rate."""
+    with av.open(str(clip)) as source, av.open(str(path), "w") as output:
+        video = source.streams.video[0]
+        frames = list(source.decode(video))
+        stream = output.add_stream(video.codec_context.name, 30, {"g": "30", "preset": "faster"})
+        stream.width, stream.height, stream.bit_rate = video.width, video.height, video.bit_rate
+        for index, frame in enumerate(frames + frames[-2:0:-1]):
+            frame.pts, frame.time_base, frame.pict_type = index, Fraction(1, 30), 0
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
+
+
+def loop(clip: Path, path: Path, frames: int) -> int:
+    """Repeat a clip's packets until there are at least so many frames, and return how many there are."""
+    written = 0
+    with av.open(str(path), "w") as output:
+        while written < frames:
+            with av.open(str(clip)) as source:
+                video = source.streams.video[0]
+                if not written:
+                    stream = output.add_stream_from_template(video)
+                packets = [packet for packet in source.demux(video) if packet.size]
+                shift = round(written / 30 / video.time_base)
+                for packet in packets:
+                    packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                output.mux(packets)
+            written += len(packets)
+    return written
+
+
+def clips(scratch: Path) -> Iterator[Path]:
+    film(Tank(seconds=8), scratch / "simulated-720p.mp4")
+    yield scratch / "simulated-720p.mp4"
+    yield from filter(Path.exists, (DATA / "video" / name for name in REAL_CLIPS))
+
+
+def time_command(scratch: Path, frames: int, rounds: int) -> None:
+    print(f"Frames a second. The target is {TARGET:.0%} of decoding alone.")
+    print(f"{'clip':20}{'frames':>8}{'fish':>6}{'track':>8}{'OpenCV read loop':>20}{'bare decoder':>20}")
+    for clip in clips(scratch):
+        cycle, long = scratch / "cycle.mp4", scratch / "long.mp4"
+        there_and_back(clip, cycle)
+        count = loop(cycle, long, frames)
+        track = ("-m", "fishtrack.cli", "track", "-o", scratch / "results", "--overwrite")
+        python(*track, clip)  # fills Numba's cache
+        sides = (track, ("-c", READ_LOOP), ("-c", BARE_DECODER))
+        times = [[seconds(python, *side, long) for side in sides] for _ in range(rounds)]
+        ours, *baselines = count / np.min(times, axis=0)
+        shares = "".join(f"{speed:13.0f} ({ours / speed:4.0%})" for speed in baselines)
+        fish = json.loads((scratch / "results" / "run.json").read_text())["results"]["boxes"] / count
+        print(f"{clip.stem:20}{count:8}{fish:6.1f}{ours:8.0f}{shares}", flush=True)
+    quickest = min(seconds(python, "-m", "fishtrack.cli", "--help") for _ in range(5))
+    print(f"--help: {quickest:.2f} s (target {HELP_TARGET})")
+
+
+def time_formats(scratch: Path, rows: int, fish: int = 20) -> None:
+    rng = np.random.default_rng(0)
+    corners = rng.uniform(0, 1000, (rows // fish, fish, 2))
+    table = np.zeros((*corners.shape[:2], 8))
+    table[..., :4] = np.dstack((corners, corners + 40))
+    table[..., 4], table[..., 5] = np.arange(1, fish + 1), rng.random(corners.shape[:2])
+
+    def write_tracks(path: Path) -> None:
+        with path.open("w", encoding="utf-8") as file:
+            writer = TracksWriter(file)
+            for frame, tracks in enumerate(table):
+                writer.write(frame, frame / 30, Tracks(tracks))
+
+    print(f"\nMillions of rows a second, on {rows:,} rows of {fish} fish.")
+    for name, work, *arguments in (
+        ("write tracks.csv", write_tracks, scratch / "tracks.csv"),
+        ("read tracks.csv", read_tracks, scratch / "tracks.csv"),
+        ("write MOTChallenge", write_mot, scratch / "mot.txt", Boxes.from_frames(table)),
+        ("read MOTChallenge", read_boxes, scratch / "mot.txt"),
+    ):
+        print(f"{name:20}{rows / 1e6 / seconds(work, *arguments):8.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--frames", type=int, default=6000, help="of each clip; 0 leaves the command out")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rows", type=int, default=2_000_000, help="of each file; 0 leaves the files out")
+    options = parser.parse_args()
+    with TemporaryDirectory() as folder:
+        if options.frames:
+            time_command(Path(folder), options.frames, options.rounds)
+        if options.rows:
+            time_formats(Path(folder), options.rows)

@@ -1,0 +1,102 @@
+import csv
+
+import numpy as np
+import pytest
+
+from fishtrack.errors import InputError
+from fishtrack.formats import Boxes, write_mot
+
+trackeval = pytest.importorskip("trackeval")
+
+from fishtrack.evaluation import combine, evaluate, evaluate_files  # noqa: E402
+
+
+def two_fish(swap_at=10):
+    ids = [(1, 2) if frame < swap_at else (2, 1) for frame in range(10)]
+    return [[[x, 0, x + 9, 9, a], [x, 50, x + 9, 59, b]] for x, (a, b) in enumerate(ids)]
+
+
+def test_perfect_swapped_and_empty_tracks():
+    assert evaluate(two_fish(), two_fish()) == (100, 100, 100, 0)
+    assert evaluate(two_fish(), two_fish(swap_at=5)) == pytest.approx((100 / 3**0.5, 90, 50, 2))
+    assert evaluate(two_fish(), []) == (0, 0, 0, 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_equals_trackevals_own_mot17_run(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    frame, fish = np.divmod(np.arange(30 * 8), 8)
+    kind = np.array([1, 1, 1, 1, 2, 7, 9, 12])[fish]
+    boxes = np.c_[rng.uniform(0, 25, (8, 2))[fish] + frame[:, None], np.full((len(fish), 2), 30)]
+    truth = np.c_[frame + 1, fish + 1, boxes, kind == 1, kind, np.ones(len(fish))]
+    tracks = np.c_[frame + 1, (fish + frame // 11) % 8 + 1, boxes + rng.normal(0, 3, boxes.shape)]
+    tracks = np.c_[tracks, np.ones(len(fish))][(rng.random(len(fish)) < 0.8) & (frame != 7)]
+    for rows, path in (
+        (truth, tmp_path / "s" / "gt" / "gt.txt"),
+        (tracks, tmp_path / "t" / "data" / "s.txt"),
+    ):
+        path.parent.mkdir(parents=True)
+        np.savetxt(path, rows, "%g", ",")
+
+    dataset = trackeval.datasets.MotChallenge2DBox(
+        {"GT_FOLDER": str(tmp_path), "TRACKERS_FOLDER": str(tmp_path), "TRACKERS_TO_EVAL": ["t"]}
+        | {"SKIP_SPLIT_FOL": True, "SEQ_INFO": {"s": 30}, "BENCHMARK": "MOT17"}
+    )
+    data = dataset.get_preprocessed_seq_data(dataset.get_raw_seq_data("t", "s"), "pedestrian")
+    assert data["num_tracker_dets"] < len(tracks)  # the distractor rule is at work
+    found = {}
+    for metric in (trackeval.metrics.HOTA, trackeval.metrics.CLEAR, trackeval.metrics.Identity):
+        found |= metric().eval_sequence(data)
+    expected = (100 * found["HOTA"].mean(), 100 * found["MOTA"], 100 * found["IDF1"], found["IDSW"])
+    assert evaluate_files(tmp_path / "s", tmp_path / "t" / "data") == {"s": pytest.approx(expected)}
+
+
+def test_a_second_species_is_not_a_distractor(tmp_path):
+    (tmp_path / "gt.txt").write_text("1,1,0,0,9,9,1,1,1\n1,2,50,0,9,9,1,2,1\n")
+    assert evaluate(tmp_path / "gt.txt", [[[0, 0, 9, 9, 1]]]).mota == 50
+
+
+def test_the_published_scores_of_the_official_bytetrack(data):
+    with (data / "bytetrack-reference" / "scores.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["track_thresh"] == "0.5"]
+    assert len(rows) == 6
+    for row in rows:
+        sequence = data / "tracking" / row["sequence"]
+        tracks = data / "bytetrack-reference" / f"{sequence.name}.default.txt.gz"
+        expected = [float(row[name]) for name in ("HOTA", "MOTA", "IDF1", "IDSW")]
+        assert evaluate(sequence / "gt" / "gt.txt", tracks) == pytest.approx(expected, abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("truth", "tracks", "message"),
+    [
+        ([], two_fish(), "no box to score"),
+        (two_fish(), [[[0, 0, 1, 1, -1]]], "no id"),
+        (two_fish(), [[], [[0, 0, 1, 1, 3]] * 2], "id 3 is in frame 1"),
+        (two_fish(), [[[0, 0, np.nan, 1, 1]]], "not a finite number"),
+        (two_fish(), [[[0, 0, 1, 1]]], "x1, y1, x2, y2, id"),
+    ],
+)
+def test_what_cannot_be_scored_is_refused(truth, tracks, message):
+    with pytest.raises(InputError, match=message):
+        evaluate(truth, tracks)
+
+
+def test_a_doubt_about_the_first_frame_is_not_guessed(tmp_path):
+    truth, tracks = tmp_path / "gt.txt", tmp_path / "tracks.txt"
+    truth.write_text("0,1,0,0,9,9\n1,1,20,0,9,9\n")
+    tracks.write_text("1,1,20,0,9,9\n")
+    with pytest.raises(InputError, match="--first-frame"):
+        evaluate_files(truth, tracks)
+    assert evaluate_files(truth, tracks, first_frame=0)["gt"].mota == 50
+
+
+def test_a_suite_needs_tracks_for_every_sequence(tmp_path):
+    for name in "ab":
+        (tmp_path / name / "gt").mkdir(parents=True)
+        write_mot(tmp_path / name / "gt" / "gt.txt", Boxes.from_frames(two_fish()))
+    write_mot(tmp_path / "a.txt", Boxes.from_frames(two_fish()))
+    with pytest.raises(InputError, match="no tracks for b"):
+        evaluate_files(tmp_path, tmp_path)
+    write_mot(tmp_path / "b.txt", Boxes.from_frames(two_fish(swap_at=5)))
+    assert combine(evaluate_files(tmp_path, tmp_path).values())[1:] == (95, 75, 2)

@@ -1,0 +1,73 @@
+import csv
+
+import numpy as np
+import pytest
+
+from fishtrack.errors import InputError
+from fishtrack.formats import TracksWriter, read_boxes, read_tracks
+from fishtrack.tracks import LabelledTracks, Tracks
+
+ROWS = np.array([[10.25, 20, 30, 40, 1, 0.9, 1, 0], [0.001234, 0.5, 0.002345, 0.6, 7, 0.5, 0, -1]])
+
+
+def write(path, names=("Nemo", ""), classes=("healthy", "dead")):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = TracksWriter(file, classes)
+        writer.write(2, 0.0, Tracks(np.empty((0, 8))))
+        writer.write(3, 0.1, LabelledTracks(ROWS, np.array(["dead", "rotten tail"]), np.array(names)))
+    return path
+
+
+def test_the_file_as_documented(tmp_path):
+    assert write(tmp_path / "tracks.csv").read_text().splitlines() == [
+        "frame,time,id,x1,y1,x2,y2,score,class,state,name,filled",
+        "3,0.100000,1,10.25,20,30,40,0.9,dead,dead,Nemo,0",
+        "3,0.100000,7,0.001234,0.5,0.002345,0.6,0.5,healthy,rotten tail,,1",
+    ]
+
+
+def test_every_column_comes_back(tmp_path):
+    table = read_tracks(write(tmp_path / "tracks.csv", classes=None))
+    assert table.xyxy.tolist() == ROWS[:, :4].tolist()
+    assert (table.frame.tolist(), table.time.tolist(), table.id.tolist()) == ([3, 3], [0.1, 0.1], [1, 7])
+    assert (table.class_name.tolist(), table.state.tolist()) == (["1", "0"], ["dead", "rotten tail"])
+    assert (table.name.tolist(), table.filled.tolist()) == (["Nemo", ""], [False, True])
+
+
+def test_frames_count_from_0_even_if_frame_0_is_empty(tmp_path):
+    assert read_boxes(write(tmp_path / "tracks.csv")).frame.tolist() == [3, 3]
+
+
+@pytest.mark.parametrize(
+    "name", ["=1+1", "@home", "-x", "'tis", 'Zoë "Z", Jr', "a;b;c;d;e", "100%d", "a\nb", "#1"]
+)
+def test_a_name_stays_text(tmp_path, name):
+    path = write(tmp_path / "tracks.csv", names=(name, "Bob"))
+    assert read_tracks(path).name.tolist() == [name, "Bob"]
+    with path.open(encoding="utf-8", newline="") as file:
+        cell = next(csv.DictReader(file))["name"]
+    assert cell == ("'" + name if name[0] in "=@-'" else name)
+
+
+def test_saved_again_by_a_spreadsheet(tmp_path):
+    path = tmp_path / "tracks.csv"
+    path.write_text(
+        "\ufeffMy tank\nID;Name;Frame;Time;x1;y1;x2;y2;Score;Class;State;Filled\n"
+        "2;Bob;5;0,2;1;2;3;4;0,5;fish;dead;1\n1;Nemo, Jr;0;0;1,5;2;3;4;0,9;fish;healthy;0\n;;;;\n",
+        encoding="utf-8",
+    )
+    table = read_tracks(path)
+    assert (table.name.tolist(), table.time.tolist()) == (["Nemo, Jr", "Bob"], [0, 0.2])
+    assert table.xyxy[0].tolist() == [1.5, 2, 3, 4]
+
+
+def test_a_run_with_no_fish_reads_as_empty(tmp_path):
+    with (tmp_path / "tracks.csv").open("w") as file:
+        TracksWriter(file)
+    assert len(read_tracks(tmp_path / "tracks.csv")) == 0
+
+
+def test_missing_columns_are_named(tmp_path):
+    (tmp_path / "tracks.csv").write_text("frame,time,id,x1,y1,x2,y2,score\n0,0,1,1,1,2,2,1\n")
+    with pytest.raises(InputError, match="lacks class, state, name, filled"):
+        read_tracks(tmp_path / "tracks.csv")
