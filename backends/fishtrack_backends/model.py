@@ -1,0 +1,209 @@
+"""The detector for model files: any family on any runtime."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fishtrack.detectors import Detector, Frame, Rows
+from fishtrack.errors import InputError, needs_extra
+from fishtrack.options import Options, check_choice, check_number, option
+
+with needs_extra("cpu"):
+    import cv2
+
+    from fishtrack_backends.families.catalogue import FAMILIES, Family
+    from fishtrack_backends.families.decoding import Context, yolox_decoded
+    from fishtrack_backends.families.metadata import class_names
+    from fishtrack_backends.families.preprocessing import Placed, check_frame
+    from fishtrack_backends.families.recognition import check_input, recognise, without_decoding
+    from fishtrack_backends.graphs import read_graph
+    from fishtrack_backends.grid import Size
+    from fishtrack_backends.network import Network, Plan
+    from fishtrack_backends.runtimes import choose_runtime
+    from fishtrack_backends.suppression import suppress
+    from fishtrack_backends.tiles import Tiled
+
+DEFAULT_NMS = 0.45
+
+
+@dataclass(frozen=True)
+class ModelOptions(Options):
+    family: str | None = None  # overrules what is recognised
+    classes: Sequence[str] | None = None  # names, for a file that has none
+    score: float = option(0.1, 0.001, 1)  # low, because trackers use weak boxes to follow hidden fish
+    nms: float | None = option(None, 0, 1)  # IoU above which the weaker box of a class goes
+    size: int | None = None  # pixels, the input's longer side
+    rect: bool = True  # pad to the frame's shape, not to the export's
+    tile: int | None = None  # pixels of the frame
+    precision: str | None = None  # None: as the file is stored
+    threads: int | None = None  # None: every core
+    batch: int | None = None  # frames in one run of `stream`; None: 8 on CUDA, else 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.family is not None:
+            check_choice("family", self.family, FAMILIES)
+        limits = {"size": (32, 8192), "tile": (64, 16384), "threads": (1, 1024), "batch": (1, 256)}
+        for name, (low, high) in limits.items():
+            if (value := getattr(self, name)) is not None:
+                check_number(name, value, low, high, whole=True)
+
+
+def load(model: str | None, *, runtime: str = "auto", device: str = "auto", **options: Any) -> Detector:
+    """The entry point for .onnx and .xml files."""
+    settings = ModelOptions.from_keywords("model", options)
+    if model is None:
+        raise InputError("Give the path of a model file")
+    detector = ModelDetector(Path(model), runtime, device, settings)
+    return Tiled(detector, settings.tile) if settings.tile else detector
+
+
+class _Job(NamedTuple):
+    plan: Plan
+    image: NDArray[np.float32]
+    placed: Placed
+
+
+class ModelDetector:
+    """Call it with one frame for the least delay, or `stream` many for the most frames a second."""
+
+    def __init__(self, path: Path, runtime: str, device: str, options: ModelOptions) -> None:
+        self.graph = read_graph(path)
+        check_input(self.graph)
+        chosen, where = choose_runtime(self.graph, runtime, device, options.precision)
+        threads = options.threads or cv2.getNumberOfCPUs()
+        self._options = options
+        self._network = Network(self.graph, chosen, threads)
+        self.family = self._recognise(options.family)
+        if self.family.decode is yolox_decoded and (raw := without_decoding(self.graph)):
+            self._network = Network(raw, chosen, threads)
+            self.family = self._recognise(self.family.name)
+        self.classes = self.family.classes
+        if options.classes is not None:
+            self._name_classes(class_names(options.classes))
+        self.description = f"{self.family.name} on {where}"
+        if options.size:
+            self._check_size()
+
+    def __repr__(self) -> str:
+        return f"<{self.graph.path.name}: {self.description}>"
+
+    def __call__(self, frame: Frame, /) -> Rows:
+        return self._detect([self._prepare(frame, batch=1, workers=1)])[0]
+
+    def stream(self, frames: Iterable[Frame]) -> Iterator[Rows]:
+        """One result for each frame, in order. A few frames run at once, and a few more are read ahead."""
+        device, threads = self._network.runtime.device, self._network.threads
+        # Cores that have a frame each never wait for one another. A GPU needs only to be kept fed.
+        workers = min(threads, 4) if device == "cpu" else 2
+        batch = self._options.batch or (8 if device.startswith("cuda") else 1)
+        pool = ThreadPoolExecutor(workers, thread_name_prefix="detect")
+        running: deque[Future[list[Rows]]] = deque()
+        try:
+            for jobs in self._batches(frames, batch, workers):
+                if isinstance(jobs, Exception):  # the frames before a damaged one still get their results
+                    yield from (rows for earlier in running for rows in earlier.result())
+                    raise jobs
+                running.append(pool.submit(self._detect, jobs))
+                if len(running) > 2 * workers:
+                    yield from running.popleft().result()
+            yield from (rows for earlier in running for rows in earlier.result())
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def input_size(self, frame: Size) -> Size:
+        """The height and width at which the network runs for a frame of this height and width."""
+        return self._plan(frame, batch=1, workers=1)[0].size
+
+    @property
+    def details(self) -> list[tuple[str, str]]:
+        """What `fishtrack info` shows."""
+        exported = "{1}x{0}".format(*self.graph.size) if self.graph.size else "any"
+        size = "{0}; {2}x{1} for a 1280x720 frame".format(exported, *self.input_size((720, 1280)))
+        strides = [("Strides", ", ".join(map(str, self.family.strides)))] if self.family.strides else []
+        return [("Family", self.family.name), ("Graph", self.graph.signature), ("Input size", size), *strides]
+
+    def _batches(self, frames: Iterable[Frame], batch: int, workers: int) -> Iterator[list[_Job] | Exception]:
+        """Runs of frames with one input shape; and last, any error that ended the frames."""
+        jobs: list[_Job] = []
+        failure = None
+        try:
+            for frame in frames:
+                job = self._prepare(frame, batch, workers)
+                if jobs and job.plan != jobs[0].plan:
+                    yield jobs
+                    jobs = []
+                jobs.append(job)
+                if len(jobs) == (job.plan.batch or batch):
+                    yield jobs
+                    jobs = []
+        except Exception as error:
+            failure = error
+        yield from filter(None, [jobs, failure])
+
+    def _prepare(self, frame: Frame, batch: int, workers: int) -> _Job:
+        check_frame(frame)
+        plan, picture = self._plan((frame.shape[0], frame.shape[1]), batch, workers)
+        return _Job(plan, *self.family.preprocessing.apply(frame, picture, plan.size))
+
+    def _plan(self, frame: Size, batch: int, workers: int) -> tuple[Plan, Size]:
+        """The compiled graph for such a frame, and the size to which the frame is scaled."""
+        family, limit = self.family, self._limit(frame)
+        picture = family.preprocessing.picture_size(frame, limit)
+        height, width = (n + -n % family.multiple for n in (picture if self._options.rect else limit))
+        if self.graph.size and not self._options.size:
+            height, width = min(height, limit[0]), min(width, limit[1])
+        plan = self._network.plan((height, width), family.strides, batch, workers)
+        if picture[0] > plan.size[0] or picture[1] > plan.size[1]:
+            picture = family.preprocessing.picture_size(frame, plan.size)
+        return plan, picture
+
+    def _limit(self, frame: Size) -> Size:
+        if self._options.size:
+            return self._options.size, self._options.size
+        if self.graph.size or self.family.sides is None:
+            return self.graph.size or frame
+        return self.family.sides if frame[0] <= frame[1] else self.family.sides[::-1]
+
+    def _detect(self, jobs: list[_Job]) -> list[Rows]:
+        plan, family, options = jobs[0].plan, self.family, self._options
+        context = Context(plan.size, family.strides, len(family.classes), options.score)
+        overlap = DEFAULT_NMS if options.nms is None and family.needs_nms else options.nms
+        results = []
+        for job, outputs in zip(jobs, self._network.run(plan, [job.image for job in jobs]), strict=True):
+            rows = family.decode(outputs, context)
+            # Padding rows fail this, as does the garbage row that OpenVINO can give for no detections.
+            rows = rows[(rows[:, 4] >= options.score) & (rows[:, 5] >= 0) & np.isfinite(rows).all(axis=1)]
+            rows = suppress(rows, overlap)
+            rows[:, :4] = job.placed.to_frame(rows[:, :4])
+            results.append(rows[(rows[:, 2] > rows[:, 0]) & (rows[:, 3] > rows[:, 1])])
+        return results
+
+    def _recognise(self, name: str | None) -> Family:
+        graph, size = self._network.graph, self.graph.size or (640, 640)
+        has_lists = any(len(output.shape) in (1, 2) for output in graph.outputs)  # of any length, by design
+        if not has_lists and None in (graph.outputs[0].shape[1:] or [None]):
+            graph = self._network.with_output_shapes(size)
+        return recognise(graph, size, name)
+
+    def _name_classes(self, names: tuple[str, ...]) -> None:
+        spare = 1 if self.family.name == "rf-detr" else 0  # its last slot is seldom a class
+        if self.classes and not 0 <= len(self.classes) - len(names) <= spare:
+            raise InputError(f"{self.graph.path} has {len(self.classes)} classes, but {len(names)} are named")
+        self.classes = names
+        self.family = replace(self.family, classes=names)
+
+    def _check_size(self) -> None:
+        side = self._options.size or 0
+        if self.family.sides is None:
+            raise InputError(f"size= does nothing for {self.family.name}, which resizes inside its graph")
+        if self.input_size((side, side)) != (side + -side % self.family.multiple,) * 2:
+            raise InputError(
+                f"{self.graph.path} cannot run at size={side}. Export it at that size, or use tile= for small fish."
+            )

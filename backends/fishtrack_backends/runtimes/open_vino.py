@@ -1,0 +1,66 @@
+"""OpenVINO, on a CPU or on Intel's GPUs and NPUs."""
+
+import threading
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fishtrack.errors import InputError
+from fishtrack_backends.libraries import openvino_core
+from fishtrack_backends.runtimes.base import Session
+
+_TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
+
+
+class OpenVino:
+    name = "OpenVINO"
+
+    def __init__(self, device: str, precision: str) -> None:
+        self._core = openvino_core()
+        self._target = _target(device)
+        self._precision = precision
+        self.device = device
+        if device != "cpu" and not any(found.startswith(device) for found in devices()):
+            raise InputError(
+                f"OpenVINO finds no device {device!r}, only: {', '.join(devices())}. "
+                "Intel's GPUs and NPUs need their driver. For an NVIDIA card, use the device 'cuda'."
+            )
+        # Asked for a type that the device lacks, OpenVINO would quietly use another.
+        if precision.upper() not in self._core.get_property(self._target, "OPTIMIZATION_CAPABILITIES"):
+            raise InputError(f"This {self._target} cannot compute in {precision}")
+
+    def compile(self, model: Any, *, threads: int, workers: int) -> Session:
+        config: dict[str, Any] = {
+            "INFERENCE_PRECISION_HINT": _TYPES[self._precision],  # its own default is bf16 or f16
+            "PERFORMANCE_HINT": "LATENCY" if workers == 1 else "THROUGHPUT",
+        }
+        if self.device == "cpu":
+            config |= {"NUM_STREAMS": str(workers), "INFERENCE_NUM_THREADS": threads}
+            config |= {"ENABLE_CPU_PINNING": False}  # the decoder and other processes share these cores
+        if isinstance(model, bytes):
+            model = self._core.read_model(model)
+        compiled = self._core.compile_model(model, self._target, config)
+        mine = threading.local()
+
+        def run(tensor: NDArray[Any]) -> list[NDArray[Any]]:
+            if not hasattr(mine, "request"):
+                mine.request = compiled.create_infer_request()
+            return list(mine.request.infer([tensor], share_inputs=True).to_tuple())
+
+        return run
+
+
+def devices() -> dict[str, str]:
+    """Each device that OpenVINO finds, as `device=` names it, with its full name."""
+    core = openvino_core()
+    names = [target.lower().replace(".", ":") for target in core.available_devices]
+    return {name: core.get_property(_target(name), "FULL_DEVICE_NAME").strip() for name in names}
+
+
+def graphics_card() -> str | None:
+    """A separate Intel card, if there is one. Graphics built into a processor may be slower than its cores."""
+    return next((name for name, full in devices().items() if "Intel" in full and "(dGPU)" in full), None)
+
+
+def _target(device: str) -> str:
+    return device.upper().replace(":", ".")
