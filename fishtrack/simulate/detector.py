@@ -1,12 +1,12 @@
 """A simulated detector: the true boxes and states, spoilt the way a neural network spoils them."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fishtrack.errors import InputError
+from fishtrack.options import Options, option
 from fishtrack.simulate.bodies import HEALTHY, ROTTEN_TAIL, STATES
 
 Floats = NDArray[np.float64]
@@ -17,7 +17,7 @@ _GHOSTS_LAST = 0.3  # seconds
 
 
 @dataclass(frozen=True)
-class Noise:
+class Noise(Options):
     """What goes wrong with the boxes. Hidden fish get lower scores and are missed, whatever is set here.
 
     Attributes:
@@ -27,18 +27,14 @@ class Noise:
         ghosts: False boxes in a frame, for each fish in the tank.
     """
 
-    jitter: float = 0.025
-    misses: float = 0.02
-    duplicates: float = 0.01
-    ghosts: float = 0.02
-
-    def __post_init__(self) -> None:
-        if not all(0 <= value <= 1 for value in astuple(self)):
-            raise InputError(f"every setting must be from 0 to 1 in {self}")
+    jitter: float = option(0.025, high=1)
+    misses: float = option(0.02, high=1)
+    duplicates: float = option(0.01, high=1)
+    ghosts: float = option(0.02, high=1)
 
 
 @dataclass(frozen=True)
-class Classifier:
+class Classifier(Options):
     """What goes wrong with the classes.
 
     Attributes:
@@ -48,16 +44,10 @@ class Classifier:
         tail_shows: Share of the time for which a rotten tail is in view. Otherwise the fish looks healthy.
     """
 
-    accuracy: float = 0.8
-    burst: float = 0.2
-    rivals: float = 0.5
-    tail_shows: float = 0.7
-
-    def __post_init__(self) -> None:
-        if not (all(0 <= share <= 1 for share in (self.accuracy, self.rivals, self.tail_shows))):
-            raise InputError(f"accuracy, rivals and tail_shows must be from 0 to 1 in {self}")
-        if not 0 <= self.burst < math.inf:
-            raise InputError(f"burst must be 0 seconds or more, not {self.burst}")
+    accuracy: float = option(0.8, high=1)
+    burst: float = option(0.2)
+    rivals: float = option(0.5, high=1)
+    tail_shows: float = option(0.7, high=1)
 
     def shown(self, states: Ints, flanks: Floats) -> Ints:
         """The states that the camera can see."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fishtrack.errors import InputError, needs_extra
+from fishtrack.options import check_number
 from fishtrack.simulate import bodies
 from fishtrack.simulate.detector import PERFECT, Classifier, Detector, Noise
 
@@ -86,10 +87,8 @@ class Tank:
 
     def __post_init__(self) -> None:
         for name in ("fish", "seconds", "plants", "seed"):
-            if not 0 <= getattr(self, name) < math.inf:
-                raise InputError(f"{name} must be 0 or more, not {getattr(self, name)}")
-        if not 0 < self.fps < math.inf:
-            raise InputError(f"fps must be above 0, not {self.fps}")
+            check_number(name, getattr(self, name), 0, math.inf, whole=name != "seconds")
+        check_number("fps", self.fps, 0.01, math.inf)
         if not 0 < 3 * self.fish_length <= min(self.size):
             raise InputError(f"a tank of size {self.size} has no room for fish of length {self.fish_length}")
         for fish in (*self.rotten_tail, *self.turned_over, *self.dead):

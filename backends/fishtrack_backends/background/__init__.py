@@ -5,8 +5,8 @@ from typing import Any
 from fishtrack.errors import InputError, needs_extra
 
 with needs_extra("cpu"):
+    from fishtrack_backends.background.camera import MovingCameraError
     from fishtrack_backends.background.detector import BackgroundDetector
-    from fishtrack_backends.background.scene import MovingCameraError
 
 __all__ = ["BackgroundDetector", "MovingCameraError", "load"]
 

@@ -1,5 +1,6 @@
 """Find the connected patches that differ from the background, as runs of pixels along rows."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,13 @@ from fishtrack.kernels.records import Floats, Image, Record, Records, record
 END = -1
 # Pixels [start, stop) of row y. `root` is the blob's first run, and `next` leads through the others.
 RUN = record(y=np.int32, start=np.int32, stop=np.int32, root=np.int32, next=np.int32)
-# x, y is the centroid and xx, xy, yy the covariance. `contrast` is the mean difference from the background.
-# `outline` is the share of the blob's edge that shows in the frame and not in the background: near 1 for a
-# fish, a half for a shadow or a swaying leaf, and 0 for a place where the background is out of date.
+# The box, the centroid, and the long axis with the standard deviations along and across it.
+# `contrast` is how far, on average, its pixels exceed the margin. `outline` is the share of the blob's edge that shows
+# in the frame and not in the background: near 1 for a fish, a half for a shadow or a swaying leaf, and 0
+# where the background is out of date. `score` is the caller's to fill in.
 BLOB = record(
-    **dict.fromkeys(("x1", "y1", "x2", "y2", "area", "x", "y", "xx", "xy", "yy", "contrast", "outline"), float),
+    **dict.fromkeys(("x1", "y1", "x2", "y2", "x", "y", "angle", "major", "minor", "area"), float),
+    **dict.fromkeys(("contrast", "outline", "score"), float),
     first=int,
 )
 
@@ -31,13 +34,15 @@ class Background(NamedTuple):
     lighter: bool
 
 
-def run_buffer(frame: Image) -> Records:
+def run_buffer(shape: tuple[int, ...]) -> Records:
     """Room for the runs of a frame. One that has more shows something other than fish."""
-    return np.empty(frame.size // 24 + frame.shape[1], RUN)
+    return np.empty(shape[0] * shape[1] // 16 + shape[1], RUN)
 
 
 @entry
-def find_blobs(frame: Image, background: Background, least_area: float, runs: Records) -> tuple[Records, float]:
+def find_blobs(
+    frame: Image, background: Background, least_area: float, runs: Records
+) -> tuple[Records, float]:
     """Return the blobs of at least `least_area` pixels, and the share of the frame that differs."""
     count, differing = _find_runs(frame, background, runs)
     areas = np.zeros(count, np.int32)
@@ -46,7 +51,7 @@ def find_blobs(frame: Image, background: Background, least_area: float, runs: Re
     found = 0
     for first in range(count):
         if areas[first] >= least_area:
-            _measure(blobs[found], first, runs, frame, background.image)
+            _measure(blobs[found], first, runs, frame, background)
             found += 1
     return blobs[:found], differing / frame.size
 
@@ -115,8 +120,8 @@ def _root(runs: Records, index: int) -> int:
 
 
 @loop
-def _measure(blob: Record, first: int, runs: Records, frame: Image, empty: Image) -> None:
-    height, width = frame.shape
+def _measure(blob: Record, first: int, runs: Records, frame: Image, background: Background) -> None:
+    empty, margin, width = background.image, background.margin, frame.shape[1]
     left, right, bottom = width, 0, 0
     area = sum_x = sum_y = sum_xx = sum_xy = sum_yy = 0.0
     change = edge_now = edge_before = 0
@@ -133,16 +138,21 @@ def _measure(blob: Record, first: int, runs: Records, frame: Image, empty: Image
         sum_xy += pixels * middle_x * middle_y
         sum_yy += pixels * (middle_y**2 + 1 / 12)
         for x in range(start, stop):
-            change += abs(np.int64(frame[y, x]) - np.int64(empty[y, x]))
+            change += abs(np.int64(frame[y, x]) - np.int64(empty[y, x])) - np.int64(margin[y, x])
         depth = min(_EDGE, pixels // 2)
-        for inside, outside in ((start + depth, max(start - _EDGE, 0)), (stop - 1 - depth, min(stop - 1 + _EDGE, width - 1))):
+        for inside, outside in (
+            (start + depth, max(start - _EDGE, 0)),
+            (stop - 1 - depth, min(stop - 1 + _EDGE, width - 1)),
+        ):
             edge_now += abs(np.int64(frame[y, inside]) - np.int64(frame[y, outside]))
             edge_before += abs(np.int64(empty[y, inside]) - np.int64(empty[y, outside]))
     blob.first, blob.area, blob.contrast = first, area, change / area
     blob.x1, blob.y1, blob.x2, blob.y2 = left, runs[first].y, right, bottom
     blob.x, blob.y = sum_x / area, sum_y / area
-    blob.xx, blob.yy = sum_xx / area - blob.x**2, sum_yy / area - blob.y**2
-    blob.xy = sum_xy / area - blob.x * blob.y
+    xx, xy, yy = sum_xx / area - blob.x**2, sum_xy / area - blob.x * blob.y, sum_yy / area - blob.y**2
+    mean, spread = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
+    blob.angle = math.atan2(2 * xy, xx - yy) / 2
+    blob.major, blob.minor = math.sqrt(mean + spread), math.sqrt(mean - spread)
     blob.outline = edge_now / (edge_now + edge_before + 1)
 
 

@@ -1,30 +1,37 @@
 """The detector itself: it learns the scene, then subtracts it from each frame."""
 
+import logging
 import math
-import warnings
-from collections import deque
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from fishtrack.errors import InputError
-from fishtrack.kernels.records import Floats, Image
+from fishtrack.kernels.records import Floats, Image, Records
 from fishtrack.options import check_number
-from fishtrack_backends.background.blobs import adapt, find_blobs, run_buffer
-from fishtrack_backends.background.bodies import BODY, SMALLEST, follow
+from fishtrack_backends.background.blobs import RUN, adapt, find_blobs, run_buffer
+from fishtrack_backends.background.bodies import BODY
+from fishtrack_backends.background.camera import MovingCameraError, is_shifted, is_unlike, thumbnail
+from fishtrack_backends.background.census import SURE, scored, take_census
+from fishtrack_backends.background.lesson import Lesson
 from fishtrack_backends.background.light import relit
-from fishtrack_backends.background.scene import MovingCameraError, Scene, learn, smoothed
+from fishtrack_backends.background.matching import match
+from fishtrack_backends.background.scene import MOST_SAMPLES, Scene, learn, smoothed
+from fishtrack_backends.background.splitting import fit
 
-_MOST_SAMPLES = 32
-_LEARNING_FRAMES = 256
-_LEAST_OUTLINE = 0.4
-_MOST_CHANGE = 0.35  # share of the frame; more than this is no shoal
-_LOST_AFTER = 15  # frames in a row that the background does not explain
+_SMALLEST = 0.12  # of a typical fish's area
+_MOST_CHANGE = 0.4  # share of the frame; more than this is no shoal
+_CHECK_EVERY = 32  # frames between two looks at whether the camera has moved
+_LEAST_SIDE = 16  # pixels
+
+_log = logging.getLogger(__name__)
 
 
 class BackgroundDetector:
-    """Finds the fish in the frames of one fixed camera, which must be given in order.
+    """Finds the fish in the frames of one fixed camera, which must come in order.
+
+    Without `calibrate` it learns as it goes, and finds nothing until the fish have moved.
 
     Args:
         count: The number of fish in a closed tank, if known. It helps to part fish that touch.
@@ -38,48 +45,99 @@ class BackgroundDetector:
         if count is not None:
             check_number("count", count, 1, math.inf, whole=True)
         self._count = int(count or 0)
-        self._shape: tuple[int, ...] | None = None
-        self._forget()
+        self._start()
+
+    @property
+    def scene(self) -> Scene | None:
+        """What the detector goes by at present: the background, and the size and contrast of the fish."""
+        return self._known if self._lesson is None else self._lesson.scene
 
     def calibrate(self, frames: Sequence[Image]) -> None:
-        self._shape = None
-        self._forget()
-        chosen = np.unique(np.linspace(0, len(frames) - 1, min(len(frames), _MOST_SAMPLES)).round().astype(int))
-        samples = [self._grey(frames[index]) for index in chosen]
-        if len(samples) > 2:
-            self._adopt(learn(samples))
-        self._is_learning = self.scene is None
+        """Start afresh, and learn the scene from frames that are spread over a recording."""
+        self._start()
+        chosen = np.linspace(0, len(frames) - 1, min(len(frames), MOST_SAMPLES)).round().astype(int)
+        self._known = learn([self._grey(frames[index]) for index in chosen])
+        if self._known is not None:
+            self._lesson = None
 
     def __call__(self, frame: Image, /) -> Floats:
+        """Rows of x1, y1, x2, y2, score, class for the next frame, which is BGR or grey."""
         grey = self._grey(frame)
-        if self._is_learning:
-            self._learn_from(grey)
         self._age += 1
-        if self.scene is None:
+        if self._known is not None and self._age % (_CHECK_EVERY if self._lesson is None else 4) == 0:
+            self._check_view(grey, self._known)
+        if self._lesson is not None:
+            self._study(grey, self._lesson)
+        scene = self.scene
+        if scene is None:
             return np.empty((0, 6))
-        background, species, blur = self.scene
-        grey = relit(smoothed(grey, blur), background.image)
-        blobs, changed = find_blobs(grey, background, SMALLEST * species.area, self._runs)
+
+        grey, blobs, changed = self._subtract(grey, scene)
         if changed > _MOST_CHANGE:
             return np.empty((0, 6))
-        blobs = blobs[blobs["outline"] > _LEAST_OUTLINE]
-        self._bodies, dets = follow(self._bodies, blobs, self._runs, species, self._count)
-        adapt(background.image, grey, self._age, dets)
+        bodies, groups = match(self._bodies, blobs, self._runs, scene.species)
+        take_census(bodies, groups, blobs, scene.species, self._count)
+        self._bodies, dets = fit(bodies, groups, blobs, self._runs, scene.species)
+        adapt(scene.background.image, grey, self._age, dets)
         return dets
 
-    def _forget(self) -> None:
-        self.scene: Scene | None = None
-        self._bodies = np.empty(0, BODY)
-        self._samples: deque[Image] = deque(maxlen=_MOST_SAMPLES)
+    def _start(self) -> None:
+        self._known: Scene | None = None
+        self._lesson: Lesson | None = Lesson()
+        self._bodies, self._runs = np.empty(0, BODY), np.empty(0, RUN)
+        self._shape: tuple[int, ...] | None = None
         self._age = 0
-        self._is_learning = True
 
-    def _adopt(self, scene):
-        if scene is not None:
-            self.scene, self._runs = scene, run_buffer(scene.background.image)
+    def _subtract(self, grey: Image, scene: Scene) -> tuple[Image, Records, float]:
+        """The frame in the scene's light, the blobs that may be fish, and the share of the frame that differs."""
+        background, species, blur = scene
+        grey = relit(smoothed(grey, blur), background.image)
+        blobs, changed = find_blobs(grey, background, _SMALLEST * species.area, self._runs)
+        return grey, scored(blobs, species), changed
 
-    def _learn_from(self, grey):
-        pass
+    def _check_view(self, grey: Image, known: Scene) -> None:
+        """Learn anew if the view has changed, and go back to the known scene if it returns."""
+        evened, blobs, changed = self._subtract(grey, known)
+        usual = thumbnail(known.background.image)
+        is_blinded = not (blobs["score"] > SURE).any() and is_unlike(thumbnail(grey), usual)  # by new light
+        if not (changed > _MOST_CHANGE or is_blinded or is_shifted(thumbnail(evened), usual)):
+            self._lesson = None
+        elif self._lesson is None:
+            _log.warning(
+                "The view has changed by frame %d, so the background is being learnt again. "
+                "If the camera moves, give a fish detector with --model.",
+                self._age - 1,
+            )
+            self._lesson = Lesson()
 
-    def _grey(self, frame):
-        return np.ascontiguousarray(frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY))
+    def _study(self, grey: Image, lesson: Lesson) -> None:
+        try:
+            lesson.add(grey)
+        except MovingCameraError:
+            self._lesson = Lesson()
+            if self._known is None:  # a camera that was once steady may be steady again
+                raise
+        if lesson.is_over:
+            self._known, self._lesson = lesson.scene, None
+
+    def _grey(self, frame: Image) -> Image:
+        is_image = isinstance(frame, np.ndarray) and frame.dtype == np.uint8 and frame.shape[2:] in ((), (3,))
+        if not (is_image and frame.ndim > 1 and min(frame.shape[:2]) >= _LEAST_SIDE):
+            got = (
+                f"{frame.dtype} of shape {frame.shape}"
+                if isinstance(frame, np.ndarray)
+                else type(frame).__name__
+            )
+            raise InputError(
+                f"A frame must be a uint8 array of shape (H, W, 3) or (H, W), "
+                f"at least {_LEAST_SIDE} pixels each way. Got {got}."
+            )
+        grey = frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
+        if self._shape is None:
+            self._shape, self._runs = grey.shape, run_buffer(grey.shape)
+        if grey.shape != self._shape:
+            raise InputError(
+                f"The frames change size, from {self._shape[1]}x{self._shape[0]} to {grey.shape[1]}x{grey.shape[0]}. "
+                "Each camera or recording needs a background detector of its own."
+            )
+        return np.require(grey, requirements="CW")  # the kernels are compiled for this kind of array alone
