@@ -12,9 +12,9 @@ END = -1
 # Pixels [start, stop) of row y. `root` is the blob's first run, and `next` leads through the others.
 RUN = record(y=np.int32, start=np.int32, stop=np.int32, root=np.int32, next=np.int32)
 # The box, the centroid, and the long axis with the standard deviations along and across it.
-# `contrast` is how far, on average, its pixels exceed the margin. `outline` is the share of the blob's edge that shows
-# in the frame and not in the background: near 1 for a fish, a half for a shadow or a swaying leaf, and 0
-# where the background is out of date. `score` is the caller's to fill in.
+# `contrast` is how far, on average, its pixels exceed the margin. `outline` is the share of the blob's edge
+# that shows in the frame and not in the background: near 1 for a fish, a half for a shadow or a swaying leaf,
+# and 0 where the background is out of date. `score` is the caller's to fill in, and `first` is its first run.
 BLOB = record(
     **dict.fromkeys(("x1", "y1", "x2", "y2", "x", "y", "angle", "major", "minor", "area"), float),
     **dict.fromkeys(("contrast", "outline", "score"), float),
@@ -124,7 +124,7 @@ def _measure(blob: Record, first: int, runs: Records, frame: Image, background: 
     empty, margin, width = background.image, background.margin, frame.shape[1]
     left, right, bottom = width, 0, 0
     area = sum_x = sum_y = sum_xx = sum_xy = sum_yy = 0.0
-    change = edge_now = edge_before = 0
+    change = edge_now = edge_before = 0.0
     index = first
     while index != END:
         run = runs[index]
@@ -138,14 +138,14 @@ def _measure(blob: Record, first: int, runs: Records, frame: Image, background: 
         sum_xy += pixels * middle_x * middle_y
         sum_yy += pixels * (middle_y**2 + 1 / 12)
         for x in range(start, stop):
-            change += abs(np.int64(frame[y, x]) - np.int64(empty[y, x])) - np.int64(margin[y, x])
+            change += abs(float(frame[y, x]) - float(empty[y, x])) - float(margin[y, x])
         depth = min(_EDGE, pixels // 2)
         for inside, outside in (
             (start + depth, max(start - _EDGE, 0)),
             (stop - 1 - depth, min(stop - 1 + _EDGE, width - 1)),
         ):
-            edge_now += abs(np.int64(frame[y, inside]) - np.int64(frame[y, outside]))
-            edge_before += abs(np.int64(empty[y, inside]) - np.int64(empty[y, outside]))
+            edge_now += abs(float(frame[y, inside]) - float(frame[y, outside]))
+            edge_before += abs(float(empty[y, inside]) - float(empty[y, outside]))
     blob.first, blob.area, blob.contrast = first, area, change / area
     blob.x1, blob.y1, blob.x2, blob.y2 = left, runs[first].y, right, bottom
     blob.x, blob.y = sum_x / area, sum_y / area
@@ -165,7 +165,7 @@ def adapt(empty: Image, frame: Image, frame_number: int, spared: Floats) -> None
     for box in spared:
         pad = 2 + 0.15 * max(box[2] - box[0], box[3] - box[1])  # fins and tails are too faint for the box
         top, bottom = (box[1] - pad - phase) / _ADAPT_EVERY, (box[3] + pad - phase) / _ADAPT_EVERY
-        for row in range(max(0, int(np.ceil(top))), min(rows, int(bottom) + 1)):
+        for row in range(max(0, math.ceil(top)), min(rows, math.floor(bottom) + 1)):
             for x in range(max(0, int(box[0] - pad)), min(frame.shape[1], int(box[2] + pad))):
                 is_spared[row, x] = 1
     for row in range(rows):

@@ -36,6 +36,12 @@ def is_shifted(view: Image, usual: Image) -> bool:
 
     This finds movement in a bare tank, where few pixels change.
     """
-    around = cv2.copyMakeBorder(usual, *[_FURTHEST] * 4, cv2.BORDER_REPLICATE)
+    around = np.pad(usual, _FURTHEST, mode="edge")
     misfits = cv2.matchTemplate(around, view, cv2.TM_SQDIFF) / view.size + 1  # 1 for noise
-    return bool(misfits.min() < 0.8 * misfits[_FURTHEST, _FURTHEST])
+    least, _, (left, top), _ = cv2.minMaxLoc(misfits)
+    if least > 0.8 * misfits[_FURTHEST, _FURTHEST]:
+        return False
+    shifted = around[top:, left:][: view.shape[0], : view.shape[1]]
+    before, after = (np.square(cv2.absdiff(view, other), dtype=np.float32) for other in (usual, shifted))
+    regions_improved = (cv2.resize(before - after, (4, 4), interpolation=cv2.INTER_AREA) > 1).sum()
+    return bool(regions_improved > 3)  # fewer may be one fish that drifts

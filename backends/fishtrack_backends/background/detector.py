@@ -23,6 +23,7 @@ from fishtrack_backends.background.splitting import fit
 _SMALLEST = 0.12  # of a typical fish's area
 _MOST_CHANGE = 0.4  # share of the frame; more than this is no shoal
 _CHECK_EVERY = 32  # frames between two looks at whether the camera has moved
+_ENOUGH_SAMPLES = 12  # fewer give only a first guess
 _LEAST_SIDE = 16  # pixels
 
 _log = logging.getLogger(__name__)
@@ -47,6 +48,13 @@ class BackgroundDetector:
         self._count = int(count or 0)
         self._start()
 
+    def _start(self) -> None:
+        self._known: Scene | None = None
+        self._lesson: Lesson | None = Lesson()
+        self._bodies, self._runs = np.empty(0, BODY), np.empty(0, RUN)
+        self._shape: tuple[int, ...] | None = None
+        self._age = 0
+
     @property
     def scene(self) -> Scene | None:
         """What the detector goes by at present: the background, and the size and contrast of the fish."""
@@ -56,9 +64,11 @@ class BackgroundDetector:
         """Start afresh, and learn the scene from frames that are spread over a recording."""
         self._start()
         chosen = np.linspace(0, len(frames) - 1, min(len(frames), MOST_SAMPLES)).round().astype(int)
-        self._known = learn([self._grey(frames[index]) for index in chosen])
-        if self._known is not None:
-            self._lesson = None
+        scene = learn([self._grey(frames[index]) for index in chosen])
+        if scene is not None and len(frames) >= _ENOUGH_SAMPLES:
+            self._known, self._lesson = scene, None
+        else:
+            self._lesson = Lesson(scene)
 
     def __call__(self, frame: Image, /) -> Floats:
         """Rows of x1, y1, x2, y2, score, class for the next frame, which is BGR or grey."""
@@ -81,34 +91,25 @@ class BackgroundDetector:
         adapt(scene.background.image, grey, self._age, dets)
         return dets
 
-    def _start(self) -> None:
-        self._known: Scene | None = None
-        self._lesson: Lesson | None = Lesson()
-        self._bodies, self._runs = np.empty(0, BODY), np.empty(0, RUN)
-        self._shape: tuple[int, ...] | None = None
-        self._age = 0
-
     def _subtract(self, grey: Image, scene: Scene) -> tuple[Image, Records, float]:
-        """The frame in the scene's light, the blobs that may be fish, and the share of the frame that differs."""
-        background, species, blur = scene
-        grey = relit(smoothed(grey, blur), background.image)
-        blobs, changed = find_blobs(grey, background, _SMALLEST * species.area, self._runs)
-        return grey, scored(blobs, species), changed
+        """The frame in the scene's light, its blobs that may be fish, and the share of it that differs."""
+        grey = relit(smoothed(grey, scene.blur), scene.light)
+        blobs, changed = find_blobs(grey, scene.background, _SMALLEST * scene.species.area, self._runs)
+        return grey, scored(blobs, scene.species), changed
 
     def _check_view(self, grey: Image, known: Scene) -> None:
         """Learn anew if the view has changed, and go back to the known scene if it returns."""
         evened, blobs, changed = self._subtract(grey, known)
         usual = thumbnail(known.background.image)
-        is_blinded = not (blobs["score"] > SURE).any() and is_unlike(thumbnail(grey), usual)  # by new light
-        if not (changed > _MOST_CHANGE or is_blinded or is_shifted(thumbnail(evened), usual)):
-            self._lesson = None
-        elif self._lesson is None:
+        has_changed = changed > _MOST_CHANGE or is_shifted(thumbnail(evened), usual)
+        if has_changed and self._lesson is None:
             _log.warning(
-                "The view has changed by frame %d, so the background is being learnt again. "
-                "If the camera moves, give a fish detector with --model.",
-                self._age - 1,
+                "The view has changed, so the background is being learnt again. "
+                "If the camera moves, give a fish detector with --model."
             )
-            self._lesson = Lesson()
+        # Glare or a night mode can leave the view in place, but wash out the fish.
+        is_washed_out = not (blobs["score"] > SURE).any() and is_unlike(thumbnail(grey), usual)
+        self._lesson = (self._lesson or Lesson()) if has_changed or is_washed_out else None
 
     def _study(self, grey: Image, lesson: Lesson) -> None:
         try:
@@ -137,7 +138,8 @@ class BackgroundDetector:
             self._shape, self._runs = grey.shape, run_buffer(grey.shape)
         if grey.shape != self._shape:
             raise InputError(
-                f"The frames change size, from {self._shape[1]}x{self._shape[0]} to {grey.shape[1]}x{grey.shape[0]}. "
+                f"The frames change size, from {self._shape[1]}x{self._shape[0]} "
+                f"to {grey.shape[1]}x{grey.shape[0]}. "
                 "Each camera or recording needs a background detector of its own."
             )
-        return np.require(grey, requirements="CW")  # the kernels are compiled for this kind of array alone
+        return np.require(grey, np.uint8, ["C", "W"])  # the kernels are compiled for this kind of array alone

@@ -13,8 +13,8 @@ _ROUND = 64  # most frames between two attempts
 class Lesson:
     """Learns a rough scene within a few frames, and a better one each time that it has seen twice as many."""
 
-    def __init__(self) -> None:
-        self.scene: Scene | None = None
+    def __init__(self, first_guess: Scene | None = None) -> None:
+        self.scene = first_guess
         self.is_over = False
         self._samples: deque[Image] = deque(maxlen=MOST_SAMPLES)
         self._seen = self._with_fish = 0
@@ -39,7 +39,7 @@ class Lesson:
                 raise
         # Until the fish have moved by their own length, only slivers of them show, which grow each time.
         area = scene.species.area if scene else 0.0
-        if 0.7 * self._last_area < area < self._last_area / 0.7 or (scene and self.scene):
+        if 0.7 * self._last_area < area < self._last_area / 0.7 or (area and self._seen >= _ROUND):
             self.scene = scene
         self._last_area = area
         self.is_over = self.scene is not None and self._with_fish > _FRAMES - _ROUND

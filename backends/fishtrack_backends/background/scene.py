@@ -25,11 +25,14 @@ _DARKEST = 0.2  # of the brightest sample; in a darker one the lights are off
 
 
 class Scene(NamedTuple):
-    """What was learnt. Frames are blurred over `blur` pixels first, where noise would drown the fish."""
+    """What was learnt about one view."""
 
     background: Background
     species: Species
     blur: int
+    """Frames are first blurred over this many pixels, where noise would drown the fish."""
+    light: Image
+    """The background as first learnt. Frames are put in this light, so the margins stay true as it fades."""
 
 
 def smoothed(frame: Image, blur: int) -> Image:
@@ -56,7 +59,7 @@ def learn(samples: Sequence[Image]) -> Scene | None:
         return None
     background = _refined(plain, stack, threshold, species.length)
     species = _species(stack, background, threshold)
-    return None if species is None else Scene(background, species, blur)
+    return None if species is None else Scene(background, species, blur, background.image.copy())
 
 
 def _steady(frames: list[Image]) -> list[Image]:

@@ -1,0 +1,70 @@
+"""Each pixel kernel against a slow, obvious twin."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from fishtrack_backends.background.blobs import Background, adapt, find_blobs, run_buffer
+from fishtrack_backends.background.light import relit
+from fishtrack_backends.background.scene import ranked
+
+seeds = st.integers(0, 2**32 - 1)
+shapes = st.tuples(st.integers(16, 70), st.integers(16, 90))
+
+
+@given(seeds, shapes, st.sampled_from([(True, False), (False, True), (True, True)]), st.integers(1, 9))
+def test_blobs_are_the_connected_components(seed, shape, polarity, least_area):
+    rng = np.random.default_rng(seed)
+    empty, margin = rng.integers(90, 160, shape, np.uint8), rng.integers(20, 30, shape, np.uint8)
+    change = (120 * ndimage.gaussian_filter(rng.standard_normal(shape), 2.5)).round().clip(-90, 90)
+    differs = (-change > margin) & polarity[0] | (change > margin) & polarity[1]
+    background = Background(empty, margin, *polarity)
+    runs = run_buffer((4 * shape[0], shape[1]))
+    blobs, share = find_blobs((empty + change).astype(np.uint8), background, float(least_area), runs)
+
+    labels, count = ndimage.label(differs, np.ones((3, 3)))
+    pixels = [np.nonzero(labels == label + 1) for label in range(count)]
+    assert share == differs.mean()
+    for blob, (y, x) in zip(
+        blobs.view(np.recarray), [(y, x) for y, x in pixels if len(x) >= least_area], strict=True
+    ):
+        assert (blob.x1, blob.y1, blob.x2, blob.y2) == (x.min(), y.min(), x.max() + 1, y.max() + 1)
+        assert (blob.area, blob.x, blob.y) == pytest.approx((len(x), x.mean() + 0.5, y.mean() + 0.5))
+        assert blob.contrast == pytest.approx((np.abs(change) - margin)[y, x].mean())
+        turn = np.array([[np.cos(blob.angle), -np.sin(blob.angle)], [np.sin(blob.angle), np.cos(blob.angle)]])
+        covariance = turn @ np.diag([blob.major, blob.minor]) ** 2 @ turn.T
+        assert covariance == pytest.approx(np.cov(x, y, bias=True) + np.eye(2) / 12, abs=1e-6)
+
+
+def test_a_frame_with_too_many_runs_counts_as_wholly_changed():
+    stripes = np.tile(np.uint8([0, 200]), (64, 32))
+    background = Background(np.full_like(stripes, 200), np.full_like(stripes, 20), True, False)
+    blobs, share = find_blobs(stripes, background, 1.0, run_buffer(stripes.shape))
+    assert (len(blobs), share) == (0, 1)
+
+
+@given(seeds, shapes, st.integers(1, 32))
+def test_ranks_are_those_of_a_sort(seed, shape, count):
+    rng = np.random.default_rng(seed)
+    stack, rank = rng.integers(0, 256, (count, *shape), np.uint8), int(rng.integers(count))
+    assert np.array_equal(ranked(stack, rank), np.sort(stack, axis=0)[rank])
+
+
+@given(seeds, shapes, st.floats(0.5, 1.4))
+def test_an_even_change_of_light_is_undone(seed, shape, gain):
+    reference = np.random.default_rng(seed).integers(120, 170, shape, np.uint8)
+    frame = (reference * gain).round().astype(np.uint8)
+    assert np.abs(relit(frame, reference) - reference.astype(int)).max() <= 5
+
+
+@given(seeds, shapes)
+def test_the_background_becomes_the_frame_except_round_a_fish(seed, shape):
+    before, frame = np.random.default_rng(seed).integers(0, 128, (2, *shape), np.uint8)
+    background = before.copy()
+    for number in range(500):
+        adapt(background, frame, number, np.array([[-3.0, 2, 8, 9, 1, 0]]))
+    assert np.array_equal(background[:11, :10], before[:11, :10])
+    assert np.array_equal(background[13:], frame[13:])
+    assert np.array_equal(background[:, 12:], frame[:, 12:])
