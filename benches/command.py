@@ -4,6 +4,7 @@
 
 Each clip is looped, forwards and backwards, to the length of a short recording. The command and both
 baselines run as processes of their own, in turn, so start-up counts on every side. The best round is shown.
+The difference between a long and a short clip gives the speed once start-up is paid for.
 """
 
 import argparse
@@ -47,7 +48,7 @@ def python(*arguments: object) -> None:
     subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
 
 
-def there_and_back(clip: Path, path: Path) -> None:
+def there_and_back(clip: Path, path: Path) -> int:
     """Encode a clip forwards then backwards, so that it loops with no jump, in its own codec and bit rate."""
     with av.open(str(clip)) as source, av.open(str(path), "w") as output:
         video = source.streams.video[0]
@@ -58,6 +59,7 @@ def there_and_back(clip: Path, path: Path) -> None:
             frame.pts, frame.time_base, frame.pict_type = index, Fraction(1, 30), 0
             output.mux(stream.encode(frame))
         output.mux(stream.encode(None))
+    return index + 1
 
 
 def loop(clip: Path, path: Path, frames: int) -> int:
@@ -85,20 +87,29 @@ def clips(scratch: Path) -> Iterator[Path]:
 
 
 def time_command(scratch: Path, frames: int, rounds: int) -> None:
-    print(f"Frames a second. The target is {TARGET:.0%} of decoding alone.")
-    print(f"{'clip':20}{'frames':>8}{'fish':>6}{'track':>8}{'OpenCV read loop':>20}{'bare decoder':>20}")
+    print(f"Frames a second, and the command's share of each baseline. The target is {TARGET:.0%}.")
+    print(f"{'':30}{'frames':>8}{'fish':>6}{'track':>8}{'OpenCV read loop':>20}{'bare decoder':>20}")
+    track = ("-m", "fishtrack.cli", "track", "-o", scratch / "results", "--overwrite")
+    sides = (track, ("-c", READ_LOOP), ("-c", BARE_DECODER))
+    short, long = scratch / "short.mp4", scratch / "long.mp4"
     for clip in clips(scratch):
-        cycle, long = scratch / "cycle.mp4", scratch / "long.mp4"
-        there_and_back(clip, cycle)
-        count = loop(cycle, long, frames)
-        track = ("-m", "fishtrack.cli", "track", "-o", scratch / "results", "--overwrite")
-        python(*track, clip)  # fills Numba's cache
-        sides = (track, ("-c", READ_LOOP), ("-c", BARE_DECODER))
-        times = [[seconds(python, *side, long) for side in sides] for _ in range(rounds)]
-        ours, *baselines = count / np.min(times, axis=0)
-        shares = "".join(f"{speed:13.0f} ({ours / speed:4.0%})" for speed in baselines)
-        fish = json.loads((scratch / "results" / "run.json").read_text())["results"]["boxes"] / count
-        print(f"{clip.stem:20}{count:8}{fish:6.1f}{ours:8.0f}{shares}", flush=True)
+        few = there_and_back(clip, short)
+        many = loop(short, long, max(frames, 2 * few))
+        python(*track, short)  # fills Numba's cache
+        times = [
+            [[seconds(python, *side, video) for side in sides] for video in (short, long)]
+            for _ in range(rounds)
+        ]
+        brief, whole = np.min(times, axis=0)
+        fish = json.loads((scratch / "results" / "run.json").read_text())["results"]["boxes"] / many
+        for name, count, taken in (
+            (clip.stem, many, whole),
+            ("  a short clip", few, brief),
+            ("  the frames between the two", many - few, whole - brief),
+        ):
+            ours, *baselines = count / taken
+            shares = "".join(f"{speed:13.0f} ({ours / speed:4.0%})" for speed in baselines)
+            print(f"{name:30}{count:8}{fish:6.1f}{ours:8.0f}{shares}", flush=True)
     quickest = min(seconds(python, "-m", "fishtrack.cli", "--help") for _ in range(5))
     print(f"--help: {quickest:.2f} s (target {HELP_TARGET})")
 

@@ -30,7 +30,7 @@ def evaluate(
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
-    """Score tracks against ground truth: HOTA, MOTA, IDF1 and id switches."""
+    """Score tracks against ground truth with HOTA, MOTA and IDF1."""
     from fishtrack.evaluation import combine, evaluate_files
 
     scores = evaluate_files(truth, tracks, every=every, first_frame=first_frame)

@@ -60,8 +60,7 @@ class Boxes:
 
     def spans(self, frames: NDArray[np.int64]) -> Iterator[slice]:
         """The rows of each of these frames."""
-        starts, stops = (np.searchsorted(self.frame, frames + after).tolist() for after in (0, 1))
-        return map(slice, starts, stops)
+        return map(slice, self.frame.searchsorted(frames), self.frame.searchsorted(frames, "right"))
 
     def detections(self, length: int = 0) -> Iterator[NDArray[np.float64]]:
         """Rows of x1, y1, x2, y2, score, class for every frame, empty ones too, and for at least `length`."""

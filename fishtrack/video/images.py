@@ -71,7 +71,7 @@ class ImageFolder(FrameSource):
         return (image for image in map(_read, files) if image is not None)
 
     def _image(self, file: Path, grey: bool) -> Image | None:
-        if (image := _read(file)) is None:
+        if (image := _read(file, grey)) is None:
             return None
         if image.shape[1::-1] != self.size:
             raise InputError(
@@ -81,10 +81,11 @@ class ImageFolder(FrameSource):
         return with_channels(image if image.dtype == np.uint8 else to_8_bits(image, self._white), grey=grey)
 
 
-def _read(file: Path) -> NDArray[Any] | None:
+def _read(file: Path, grey: bool = False) -> NDArray[Any] | None:
     # Not imread, which fails on some Windows paths. Not IMREAD_UNCHANGED, which ignores the rotation tag.
     data = np.fromfile(file, np.uint8)
-    return cv2.imdecode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH) if data.size else None
+    channels = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_ANYCOLOR
+    return cv2.imdecode(data, channels | cv2.IMREAD_ANYDEPTH) if data.size else None
 
 
 def _natural_order(file: Path) -> tuple[list[int | str], str]:

@@ -151,6 +151,16 @@ def test_a_folder_is_read_in_natural_order_and_a_bad_image_leaves_a_gap(tmp_path
     assert "shot5.PNG (frame 5)" in source.damage[0]
 
 
+@pytest.mark.parametrize("grey", [False, True])
+def test_a_photos_rotation_tag_is_obeyed(tmp_path, grey):
+    pillow = pytest.importorskip("PIL.Image")
+    tags = pillow.Exif()
+    tags[274] = 6  # Orientation: turn clockwise
+    pillow.fromarray(picture(0)).save(tmp_path / "1.jpg", exif=tags)
+    image = next(open_source(tmp_path, 10).frames(grey=grey)).image
+    assert image.ndim == 3 - grey and boxes_in(image) == boxes_in(np.rot90(picture(0), -1))
+
+
 def test_an_image_of_another_size_is_named(tmp_path):
     cv2.imwrite(str(tmp_path / "1.png"), picture(0))
     cv2.imwrite(str(tmp_path / "plot.png"), picture(0, (200, 100)))
