@@ -33,6 +33,8 @@ def test_blobs_are_the_connected_components(seed, shape, polarity, least_area):
         assert (blob.x1, blob.y1, blob.x2, blob.y2) == (x.min(), y.min(), x.max() + 1, y.max() + 1)
         assert (blob.area, blob.x, blob.y) == pytest.approx((len(x), x.mean() + 0.5, y.mean() + 0.5))
         assert blob.contrast == pytest.approx((np.abs(change) - margin)[y, x].mean())
+        along = (x - x.mean()) * np.cos(blob.angle) + (y - y.mean()) * np.sin(blob.angle)
+        assert blob.skew == pytest.approx(((along / blob.major) ** 3).mean(), abs=1e-6)
         turn = np.array([[np.cos(blob.angle), -np.sin(blob.angle)], [np.sin(blob.angle), np.cos(blob.angle)]])
         covariance = turn @ np.diag([blob.major, blob.minor]) ** 2 @ turn.T
         assert covariance == pytest.approx(np.cov(x, y, bias=True) + np.eye(2) / 12, abs=1e-6)

@@ -16,7 +16,7 @@ RUN = record(y=np.int32, start=np.int32, stop=np.int32, root=np.int32, next=np.i
 # that shows in the frame and not in the background: near 1 for a fish, a half for a shadow or a swaying leaf,
 # and 0 where the background is out of date. `score` is the caller's to fill in, and `first` is its first run.
 BLOB = record(
-    **dict.fromkeys(("x1", "y1", "x2", "y2", "x", "y", "angle", "major", "minor", "area"), float),
+    **dict.fromkeys(("x1", "y1", "x2", "y2", "x", "y", "angle", "major", "minor", "skew", "area"), float),
     **dict.fromkeys(("contrast", "outline", "score"), float),
     first=int,
 )
@@ -154,6 +154,20 @@ def _measure(blob: Record, first: int, runs: Records, frame: Image, background: 
     blob.angle = math.atan2(2 * xy, xx - yy) / 2
     blob.major, blob.minor = math.sqrt(mean + spread), math.sqrt(mean - spread)
     blob.outline = edge_now / (edge_now + edge_before + 1)
+    blob.skew = _skew(blob, runs)
+
+
+@loop
+def _skew(blob: Record, runs: Records) -> float:
+    """The skewness of the pixels along the long axis. It is positive if `angle` points to the thin end."""
+    cos, sin = math.cos(blob.angle) / blob.major, math.sin(blob.angle) / blob.major
+    total, index = 0.0, blob.first
+    while index != END:
+        run = runs[index]
+        pixels, index = run.stop - run.start, run.next
+        middle = ((run.start + run.stop) / 2 - blob.x) * cos + (run.y + 0.5 - blob.y) * sin
+        total += pixels * middle * (middle**2 + (pixels * cos) ** 2 / 4)
+    return total / blob.area
 
 
 @entry

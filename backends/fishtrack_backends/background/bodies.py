@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from fishtrack.kernels.records import record
 
-# A fish as an ellipse: its centroid, the angle of its long axis, and the standard deviations of its
-# pixels along and across that axis. `dx, dy` is its usual step a frame, and `last_x, last_y` where it was.
-# `misfit` is how far from its blob it was expected, in lengths. `doubt` grows from 0 to 1 while that
-# blob seems to hold fewer fish. It is `guessed` until it has been seen alone, and `new` for one frame.
+# A fish as an ellipse that tapers: its centroid, the angle of its long axis, the standard deviations of its
+# pixels along and across that axis, and their skew. `dx, dy` is its usual step a frame, and `last_x, last_y`
+# where it was. `misfit` is how far from its blob it was expected, in lengths. `doubt` grows from 0 to 1 while
+# that blob seems to hold fewer fish. It is `guessed` until it has been seen alone, and `new` for one frame.
 BODY = record(
-    **dict.fromkeys(("x", "y", "angle", "major", "minor", "area"), float),
+    **dict.fromkeys(("x", "y", "angle", "major", "minor", "skew", "area"), float),
     **dict.fromkeys(("dx", "dy", "last_x", "last_y", "misfit", "doubt"), float),
     guessed=bool,
     new=bool,

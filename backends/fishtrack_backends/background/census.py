@@ -130,6 +130,6 @@ def _looks_single(blob: Record, species: Species) -> bool:
 def _add(bodies: Records, group: Record, species: Species) -> None:
     body = bodies[group.first + group.size]
     body.area, body.major, body.minor = species.area, species.major, species.minor
-    body.dx = body.dy = body.misfit = body.doubt = 0
+    body.skew = body.dx = body.dy = body.misfit = body.doubt = 0
     body.guessed = body.new = True
     group.size += 1

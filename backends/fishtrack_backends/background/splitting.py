@@ -14,7 +14,9 @@ _CLAIM = record(
     **dict.fromkeys(("along_x", "along_y", "across_x", "across_y", "distance"), float),
     **dict.fromkeys(("pixels", "x", "y", "xx", "xy", "yy", "x1", "y1", "x2", "y2"), float),
 )
-_INSIDE = 4.0  # squared Mahalanobis distance of the edge of a filled ellipse
+_INSIDE = 4.0  # squared distance of the edge of a filled ellipse
+# For each unit of skew: how far behind its centroid a body's middle is, and how fast it narrows to the tail.
+_SHIFT, _TAPER = 0.8, 0.7
 _MOST_ROUNDS = 16
 _SETTLED = 0.015
 _PIXELS_A_FISH = 150  # enough for a fit, so larger fish are sampled
@@ -55,7 +57,8 @@ def _take_whole(body: Record, claim: Record, blob: Record) -> None:
     body.area += rate * (blob.area - body.area)
     body.major += rate * (blob.major - body.major)
     body.minor += rate * (blob.minor - body.minor)
-    body.x, body.y, body.angle, body.guessed, body.doubt = blob.x, blob.y, blob.angle, False, 0
+    body.x, body.y, body.angle, body.skew = blob.x, blob.y, blob.angle, blob.skew
+    body.guessed, body.doubt = False, 0
     claim.x1, claim.y1, claim.x2, claim.y2 = blob.x1, blob.y1, blob.x2, blob.y2
 
 
@@ -110,11 +113,13 @@ def _begin(claim: Record, body: Record) -> None:
 
 @loop
 def _nearest(bodies: Records, claims: Records, x: float, y: float) -> float:
-    """Note each body's squared Mahalanobis distance from a point, and return the least."""
+    """Note each body's squared distance from a point, in its own standard deviations. Returns the least."""
     nearest = math.inf
     for index, body in enumerate(bodies):
         claim, dx, dy = claims[index], x - body.x, y - body.y
         along, across = dx * claim.along_x + dy * claim.along_y, dx * claim.across_x + dy * claim.across_y
+        along -= _SHIFT * body.skew
+        across *= min(max(1 + _TAPER * body.skew * along, 0.5), 3.0)
         claim.distance = along * along + across * across
         nearest = min(nearest, claim.distance)
     return nearest
@@ -149,6 +154,8 @@ def _settle(body: Record, claim: Record, blob: Record) -> float:
     x, y = claim.x / claim.pixels, claim.y / claim.pixels
     xx, xy, yy = claim.xx - claim.x * x, claim.xy - claim.x * y, claim.yy - claim.y * y
     angle = math.atan2(2 * xy, xx - yy) / 2
+    if math.cos(angle - body.angle) < 0:  # keep the head at the same end
+        angle += math.pi
     moved = math.hypot(x - body.x, y - body.y) / body.major + 2 * abs(math.sin(angle - body.angle))
     body.x, body.y, body.angle = x, y, angle
     return moved
