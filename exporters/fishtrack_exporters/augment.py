@@ -36,7 +36,7 @@ class Pictures:
         self._scaled = lru_cache(_CACHE_BYTES // (3 * math.prod(self.shape)))(self._read_scaled)
 
     def make(self, number: int, gentle: bool = False) -> tuple[Image, Boxes]:
-        """A picture and its boxes. A gentle one is close to what the detector will meet: no mosaic or tilt."""
+        """A picture and its boxes. A gentle one is like what the detector will meet: no mosaic or tilt."""
         rng = np.random.default_rng([self._recipe.seed, number])
         height, width = self.shape
         tiles = [(0, 0, width, height)]

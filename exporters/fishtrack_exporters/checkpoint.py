@@ -32,7 +32,7 @@ class Checkpoint:
 
     Attributes:
         dataset, label_format, fingerprint: Where the data set was, how it was read, and what it held.
-        shape: Height and width of the training pictures.
+        probe: The path of a held-out image, on which to compare exports with PyTorch.
         losses: One for each step that has been taken.
         progress: From 0 to 1, by steps or by the time budget.
         weights: A moving average of the network's, which is what gets exported.
@@ -42,9 +42,9 @@ class Checkpoint:
     recipe: Recipe
     classes: tuple[str, ...]
     fingerprint: str
-    shape: tuple[int, ...]
     dataset: str = ""
     label_format: str = "auto"
+    probe: str = ""
     losses: list[float] = field(default_factory=list)
     seconds: float = 0.0
     progress: float = 0.0

@@ -12,8 +12,10 @@ from fishtrack_exporters.datasets import read_dataset
 from fishtrack_exporters.recipes import Recipe
 from fishtrack_exporters.runs import CHECKPOINT, export_detector, train_detector
 
-RECIPE = Recipe(width="pico", size=640, steps=3000, batch=4, mosaic=0.25, from_above=True)
-SEEDS = {"train": range(1000, 1240), "val": range(2000, 2020)}  # none is the demo's
+# The network sees frames at half size. It learns in small, full tanks, which waste no time on water.
+TANK_SIZE, FILM_WIDTH = (512, 512), 1280
+RECIPE = Recipe(width="pico", size=TANK_SIZE[0] // 2, steps=4000, mosaic=0.25, from_above=True)
+SEEDS = {"train": range(1000, 1400), "val": range(2000, 2030)}  # none is the demo's
 _STILLS_A_TANK = 4
 _FRAMES_APART = 45
 _LEAST_VISIBLE = 0.3
@@ -22,16 +24,17 @@ _LEAST_VISIBLE = 0.3
 def random_tank(seed: int) -> Tank:
     """With each fish in any of the four states."""
     rng = np.random.default_rng(seed)
-    fish = int(rng.integers(8, 36))
+    fish = int(rng.integers(2, 20))
     states = rng.choice(4, fish, p=(0.4, 0.25, 0.175, 0.175))
     rotten_tail, turned_over, dead = (
         {int(index) + 1: 0.0 for index in np.flatnonzero(states == state)} for state in (1, 2, 3)
     )
     return Tank(
         fish,
+        size=TANK_SIZE,
         seed=seed,
-        length=rng.uniform(64, 100),
-        plants=int(rng.integers(4)),
+        length=rng.uniform(64, 92),
+        plants=int(rng.random() < 0.3),
         light_change=0 if rng.random() < 0.15 else None,
         rotten_tail=rotten_tail,
         turned_over=turned_over,
@@ -65,7 +68,7 @@ def main() -> None:
     if not (folder / "stills" / "classes.txt").exists():
         write_stills(folder / "stills", SEEDS)
     train_detector(read_dataset(folder / "stills"), RECIPE, folder)
-    export_detector(folder / CHECKPOINT, folder / "tank.onnx", precision="fp16")
+    export_detector(folder / CHECKPOINT, folder / "tank.onnx", precision="fp16", size=FILM_WIDTH // 2)
 
 
 if __name__ == "__main__":

@@ -69,10 +69,9 @@ def to_onnx(network: Network, classes: Sequence[str], example: Array) -> onnx.Mo
 
 
 def round_to_half(network: Network) -> None:
-    """Fold each batch norm into its convolution and round to fp16, so that `store_as_half` loses nothing more."""
-    if isinstance(network, Yolox):
-        fuse_model(network)
-    network.half().float()
+    """Fold in each batch norm and round to fp16, so that `store_as_half` loses nothing more."""
+    with torch.no_grad():
+        (fuse_model(network) if isinstance(network, Yolox) else network).half().float()
 
 
 def store_as_half(model: onnx.ModelProto) -> None:
@@ -115,8 +114,8 @@ def check(network: Network, path: Path, example: Array) -> dict[str, float]:
 
 def _difference(expected: Sequence[Array], got: Sequence[Array], size: int) -> float:
     if len(expected) == 1:
-        return float((np.abs(expected[0] - got[0]) / (1 + np.abs(expected[0]))).max())
-    # Rounding can swap boxes of nearly equal score, so that NMS keeps the other. Hence the median of the best.
+        return float((np.abs(expected[0] - got[0]) / (0.1 + np.abs(expected[0]))).max())
+    # Rounding can swap boxes of nearly equal score, so that NMS keeps the other. Hence the median.
     wanted, found = (
         np.column_stack([boxes / size, labels, scores]) for boxes, labels, scores in (expected, got)
     )

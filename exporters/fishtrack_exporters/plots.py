@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -14,7 +15,7 @@ from fishtrack_exporters.datasets import Sample, read_image
 from fishtrack_exporters.scoring import THRESHOLD, Scores
 
 _SAMPLES, _COLUMNS = 6, 3
-_LITERAL_TEXT = {"text.parse_math": False}  # names may have dollar signs
+_LITERAL_TEXT: Any = {"text.parse_math": False}  # names may have dollar signs
 
 
 @rc_context(_LITERAL_TEXT)

@@ -22,7 +22,16 @@ def quantise(model: onnx.ModelProto, examples: Sequence[NDArray[Any]]) -> onnx.M
         nncf.Dataset(examples, lambda example: {name: example}),
         subset_size=len(examples),
         preset=nncf.QuantizationPreset.MIXED,
+        ignored_scope=nncf.IgnoredScope(names=_joins(model.graph), validate=False),
+        # Weights of 7 bits: with 8, sums overflow on processors that have AVX2 but no VNNI.
+        advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
     )
+
+
+def _joins(graph: onnx.GraphProto) -> list[str]:
+    """Each Concat and what reads it. In int8, OpenVINO 2026.5 computes them wrongly, at least on AVX2."""
+    joined = {node.output[0] for node in graph.node if node.op_type == "Concat"}
+    return [node.name for node in graph.node if joined.intersection([*node.input, *node.output])]
 
 
 def _nncf() -> Any:
@@ -31,6 +40,7 @@ def _nncf() -> Any:
     openvino()
     if os.environ["OPENVINO_TELEMETRY_OPTOUT"] == "1":
         os.environ.setdefault("NNCF_CI", "1")
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # it looks for CUDA, unasked
     import nncf
 
     nncf.set_log_level(logging.ERROR)

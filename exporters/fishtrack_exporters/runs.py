@@ -15,7 +15,6 @@ from fishtrack.video.run import Progress, no_progress
 from fishtrack_exporters import export
 from fishtrack_exporters.checkpoint import Checkpoint
 from fishtrack_exporters.datasets import Dataset, Sample, read_dataset, read_image
-from fishtrack_exporters.datasets.records import Image
 from fishtrack_exporters.plots import plot_curves, plot_predictions
 from fishtrack_exporters.quantise import CALIBRATION_IMAGES, quantise
 from fishtrack_exporters.recipes import Recipe
@@ -46,22 +45,19 @@ def train_detector(
             if (output / name).exists():
                 raise InputError(f"{output / name} exists already. Choose a new folder with -o.")
     _describe(dataset, say)
-    steps = recipe.total_steps(len(dataset.train))
     reported = -1
 
     def on_step(run: Checkpoint) -> None:
         nonlocal reported
         progress("Training", run.progress, 1)
         if reported < (reached := int(run.progress * _REPORTS)):
-            reported, loss = reached, np.mean(run.losses[-50:])
-            say(
-                f"{run.progress:4.0%}  step {len(run.losses)} of {steps}, {run.seconds / 60:.1f} min, loss {loss:.2f}"
-            )
+            reported, loss, minutes = reached, np.mean(run.losses[-50:]), run.seconds / 60
+            say(f"{run.progress:4.0%}  step {len(run.losses)}, {minutes:.1f} min, loss {loss:.2f}")
 
     run = fit(dataset, recipe, output / CHECKPOINT, device=device, on_step=on_step)
     progress("Exporting and scoring", 0, None)
     with staged(output, _RESULTS, overwrite=True) as folder:
-        _write_checked(run, folder / MODEL, _probe(dataset), say)
+        _write_checked(run, folder / MODEL, say)
         found = detect(folder / MODEL, dataset.held_out)
         scores = score(found, dataset.held_out, dataset.classes)
         (folder / _SCORES).write_text(json.dumps(scores.as_json(), indent=2) + "\n")
@@ -95,12 +91,14 @@ def export_detector(
     if run.progress < 1:
         say(f"This run is only {run.progress:.0%} through its training.")
     images = _dataset_of(run, dataset, required=precision == "int8")
+    if images:
+        run.probe = str(images.busiest_held_out)
     comparison = None
     with staged(output.parent, names, overwrite=overwrite) as folder:
         if images and precision == "int8":
             comparison = _write_int8(run, folder / output.name, images, say)
         else:
-            _write_checked(run, folder / output.name, _probe(images), say, half=precision == "fp16")
+            _write_checked(run, folder / output.name, say, half=precision == "fp16")
     say(f"Wrote {output} ({sum((output.parent / name).stat().st_size for name in names) / 1e6:.2f} MB).")
     return comparison
 
@@ -128,14 +126,12 @@ def _dataset_of(run: Checkpoint, given: Path | None, required: bool) -> Dataset 
     return dataset
 
 
-def _probe(dataset: Dataset | None) -> Image:
-    """A picture on which to compare an export with PyTorch."""
-    if dataset:
-        return read_image(max(dataset.held_out, key=lambda sample: len(sample.boxes)).image)
-    return np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
-
-
-def _write_checked(run: Checkpoint, path: Path, probe: Image, say: Say, half: bool = False) -> None:
+def _write_checked(run: Checkpoint, path: Path, say: Say, half: bool = False) -> None:
+    if Path(run.probe).is_file():
+        probe = read_image(Path(run.probe))
+    else:
+        say("The labelled images have moved, so the export is checked on a random pattern.")
+        probe = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
     network = run.network()
     if half:
         export.round_to_half(network)
@@ -159,7 +155,7 @@ def _write_int8(run: Checkpoint, path: Path, dataset: Dataset, say: Say) -> tupl
         return score(detect(model, dataset.held_out, runtime), dataset.held_out, dataset.classes)
 
     with TemporaryDirectory() as scratch:
-        _write_checked(run, exact := Path(scratch, MODEL), _probe(dataset), say)
+        _write_checked(run, exact := Path(scratch, MODEL), say)
         before, model = scored(exact, "openvino"), onnx.load(exact)
     network = run.network()
     examples = [
@@ -167,9 +163,8 @@ def _write_int8(run: Checkpoint, path: Path, dataset: Dataset, say: Say) -> tupl
         for sample in _spread(dataset.train, CALIBRATION_IMAGES)
     ]
     export.save(quantise(model, examples), path)
-    say(
-        f"On {len(dataset.held_out)} held-out images:\n  fp32: AP50 {before.mean.ap50:.1f}, AP50:95 {before.mean.ap50_95:.1f}"
-    )
+    say(f"On {len(dataset.held_out)} held-out images:")
+    say(f"  fp32: AP50 {before.mean.ap50:.1f}, AP50:95 {before.mean.ap50_95:.1f}")
     runtimes = ("openvino",) if path.suffix.lower() == ".xml" else ("openvino", "onnxruntime")
     results = {runtime: scored(path, runtime) for runtime in runtimes}
     for runtime, after in results.items():

@@ -32,7 +32,7 @@ class Figures(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores:
-    """By class name, for the classes that have a true box. A curve is the precision at 101 recalls, at IoU 0.5."""
+    """For each class that has a true box. A curve is the precision at 101 recalls, at IoU 0.5."""
 
     boxes: dict[str, int]
     figures: dict[str, Figures]

@@ -30,7 +30,8 @@ class Learner:
     """A network with its optimiser and the moving average of its weights."""
 
     def __init__(self, network: Network, recipe: Recipe, device: torch.device, bf16: bool) -> None:
-        self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.network = network.to(device).train()
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
         self.average = ModelEMA(network, decay=0.9998)
         self._device, self._bf16 = device, bf16
         for layer in network.last_layers():
@@ -82,11 +83,13 @@ def fit(
     device: str = "auto",
     on_step: Callable[[Checkpoint], None] = lambda run: None,
 ) -> Checkpoint:
-    """Train, saving to `path` every minute. If `path` holds the start of the same run, carry on from there."""
+    """Train, saving to `path` every minute. If it holds the start of the same run, carry on from there."""
     pictures = Pictures(dataset, recipe)
-    run = Checkpoint(recipe, dataset.classes, dataset.fingerprint, pictures.shape, *dataset.origin)
+    run = Checkpoint(recipe, dataset.classes, dataset.fingerprint)
     if path.exists():
         run = _resumed(run, path)
+    run.dataset, run.label_format = dataset.origin
+    run.probe = str(dataset.busiest_held_out)
     if run.progress >= 1:
         return run
     learner = _learner(run, choose_device(device))
@@ -160,5 +163,4 @@ def _resumed(fresh: Checkpoint, path: Path) -> Checkpoint:
             f"{path.parent} holds another run, with {', '.join(changes)}. "
             f"Choose a new folder with -o. To build on that run, add --weights {path}."
         )
-    run.dataset, run.label_format = fresh.dataset, fresh.label_format
     return run

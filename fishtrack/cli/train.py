@@ -1,5 +1,6 @@
 """`fishtrack train`."""
 
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -64,6 +65,8 @@ def train(
         from_above=from_above,
         seed=seed,
     )
+    # Otherwise a class name that a log's encoding lacks would stop the run.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with progress_bar() as progress:
         with needs_extra("train"):
             from fishtrack_exporters.datasets import read_dataset

@@ -110,7 +110,9 @@ def _sample(labels: Labels, size: tuple[int, int] | None, classes: dict[str, str
         corners = np.sort(np.reshape(box.xyxy, (2, 2)), axis=0) * (size if labels.in_fractions else 1)
         inside = corners.clip(0, size)
         area = np.diff(corners, axis=0).prod()
-        if area == 0:
+        if not _key(box.name):
+            folder.problem(labels.source, "the box's class has no name.", box.where)
+        elif area == 0:
             folder.notes.append(f"{folder.short(labels.source)}{box.where}: left out a box with no area.")
         elif np.diff(inside, axis=0).prod() < _SMALLEST_SHARE_INSIDE * area:
             folder.problem(labels.source, "the box lies outside the {}x{} image.".format(*size), box.where)

@@ -11,8 +11,6 @@ from fishtrack_exporters.datasets.folder import Folder, read_text
 from fishtrack_exporters.datasets.records import Box, Labels, number, stated_size
 from fishtrack_exporters.datasets.split import side_named_in
 
-_SECTIONS = ("images", "annotations", "categories")
-
 
 def find(folder: Folder) -> list[Path]:
     files = []
@@ -35,16 +33,16 @@ def read(files: list[Path], folder: Folder) -> list[Labels]:
             except json.JSONDecodeError as error:
                 folder.problem(file, f"is not valid JSON: {error.msg}.", f":{error.lineno}:{error.colno}")
             else:
-                found += _read_file(file, *(content[section] for section in _SECTIONS), folder)
+                found += _read_file(file, content, folder)
     return found
 
 
-def _read_file(file: Path, images: Any, annotations: Any, categories: Any, folder: Folder) -> list[Labels]:
-    names = {_id(category["id"]): str(category["name"]) for category in categories}
+def _read_file(file: Path, content: Any, folder: Folder) -> list[Labels]:
+    names = {_id(category["id"]): str(category.get("name") or "") for category in content["categories"]}
     folder.declared_classes += names.values()
     boxes: dict[str, list[Box]] = {}
     found, missing, crowds = [], [], []
-    for index, entry in enumerate(images):
+    for index, entry in enumerate(content["images"]):
         with _entry(folder, file, f", images[{index}]"):
             if (image_id := _id(entry["id"])) in boxes:
                 raise InputError(f"another image has the id {image_id} too.")
@@ -54,7 +52,7 @@ def _read_file(file: Path, images: Any, annotations: Any, categories: Any, folde
                 found.append(Labels(image, file, boxes[image_id], size))
             else:
                 missing.append(entry["file_name"])
-    for index, entry in enumerate(annotations):
+    for index, entry in enumerate(content["annotations"]):
         with _entry(folder, file, where := f", annotations[{index}]"):
             if (image_id := _id(entry["image_id"])) not in boxes:
                 raise InputError(f"no image has the id {image_id}.")

@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path, PureWindowsPath
+from itertools import takewhile
+from pathlib import Path, PurePath, PureWindowsPath
 from typing import Any
 
 import yaml
@@ -62,7 +63,7 @@ class Folder:
         def closeness(image: Path) -> tuple[int, ...]:
             path = image.relative_to(self.root)
             return (
-                len(os.path.commonprefix([path.parts[::-1], wanted.parts[::-1]])),
+                shared_ending(path, wanted),
                 len(set(path.parent.parts) & set(near.parent.parts)),
                 len(set(words(path.parent)) & set(words(near))),
                 path.parent == near.parent,
@@ -131,6 +132,12 @@ def read_lines(file: Path) -> list[str]:
 
 def words(path: Path) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", path.as_posix().casefold())
+
+
+def shared_ending(one: PurePath, other: PurePath) -> int:
+    """How many parts two paths have in common, counting from the end."""
+    pairs = zip(reversed(one.parts), reversed(other.parts), strict=False)
+    return sum(takewhile(bool, (a.casefold() == b.casefold() for a, b in pairs)))
 
 
 def _walk(root: Path) -> Iterator[Path]:

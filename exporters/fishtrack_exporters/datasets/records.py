@@ -52,6 +52,10 @@ class Dataset:
     origin: tuple[str, str] = ("", "auto")  # the path and the label format, to read it again
 
     @property
+    def busiest_held_out(self) -> Path:
+        return max(self.held_out, key=lambda sample: len(sample.boxes)).image
+
+    @property
     def fingerprint(self) -> str:
         """Changes with the training labels, but not when the folder moves."""
         digest = hashlib.sha256(repr(self.classes).encode())

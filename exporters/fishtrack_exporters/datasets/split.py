@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fishtrack.errors import InputError
-from fishtrack_exporters.datasets.folder import Folder, read_lines, words
+from fishtrack_exporters.datasets.folder import Folder, read_lines, shared_ending, words
 from fishtrack_exporters.datasets.records import Sample, class_counts
 
 _SIDES = {
@@ -41,9 +42,9 @@ def divide(
         train, held_out = sorted(samples, key=_in_order), []
     if not held_out:
         train, held_out = _hold_out_a_stretch(train, folder)
-    for side, name in ((train, "training"), (held_out, "held-out")):
-        if not any(len(sample.boxes) for sample in side):
-            raise InputError(f"None of the {len(side)} {name} images in {folder.root} has a box.")
+    for part, name in ((train, "training"), (held_out, "held-out")):
+        if not any(len(sample.boxes) for sample in part):
+            raise InputError(f"None of the {len(part)} {name} images in {folder.root} has a box.")
     return train, held_out
 
 
@@ -79,13 +80,13 @@ def _described_sides(folder: Folder) -> dict[Path, str]:
 
 def _place(entry: str, places: set[Path]) -> Path | None:
     """The one of `places` that shares the longest ending with the entry."""
-    parts = PureWindowsPath(entry).parts
-    for start in range(len(parts) or 1):
-        ending = parts[start:]
-        matches = [place for place in places if place.parts[len(place.parts) - len(ending) :] == ending]
-        if matches and (start == 0 or len(matches) == 1):
-            return min(matches, key=lambda place: (len(place.parts), place))
-    return None
+    wanted = PureWindowsPath(entry)
+    best = min(places, key=lambda place: (-shared_ending(place, wanted), len(place.parts), place))
+    if not wanted.parts:  # "."
+        return best
+    shared = shared_ending(best, wanted)
+    rivals = sum(shared_ending(place, wanted) == shared for place in places) - 1
+    return best if shared == len(wanted.parts) or (shared and not rivals) else None
 
 
 def _listed_sides(folder: Folder) -> dict[Path, str]:
@@ -104,10 +105,9 @@ def _images_in(place: Path, folder: Folder) -> list[Path]:
     """Those under a folder, or those that a text file lists."""
     if place.is_dir():
         return [image for image in folder.images if image.is_relative_to(place)]
-    images = []
     with folder.reading(place):
-        images = [image for line in read_lines(place) if (image := folder.image_for(place, line))]
-    return images
+        return [image for line in read_lines(place) if (image := folder.image_for(place, line))]
+    return []
 
 
 def _in_order(sample: Sample) -> list[str]:
@@ -124,7 +124,7 @@ def _hold_out_a_stretch(samples: list[Sample], folder: Folder) -> tuple[list[Sam
         )
     counts = class_counts(samples, 1 + int(max(sample.boxes[:, 4].max(initial=0) for sample in samples)))
 
-    def imbalance(stretch: np.typing.NDArray[np.int64]) -> float:
+    def imbalance(stretch: NDArray[np.int64]) -> float:
         shares = counts[stretch].sum(axis=0) / counts.sum(axis=0).clip(min=1)
         return float(np.square(shares - 1 / _STRETCHES).sum().round(9))
 

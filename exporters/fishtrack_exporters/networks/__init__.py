@@ -4,6 +4,8 @@ from fishtrack_exporters.networks.faster_rcnn import FasterRcnn
 from fishtrack_exporters.networks.yolox import Yolox
 from fishtrack_exporters.recipes import WIDTHS, Recipe
 
+__all__ = ["FasterRcnn", "Network", "Yolox", "build_network"]
+
 Network = Yolox | FasterRcnn
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -52,10 +53,10 @@ class FasterRcnn(nn.Module):
         """`images` are (B, 3, H, W) BGR, 0 to 255. `boxes` has rows of x1, y1, x2, y2, class for each."""
         targets = [{"boxes": rows[:, :4], "labels": rows[:, 4].long() + 1} for rows in boxes]
         losses = self.rcnn(list(images.flip(1) / 255), targets)
-        return sum(losses.values())
+        return torch.stack(list(losses.values())).sum()
 
     def last_layers(self) -> list[nn.Module]:
-        """Those whose outputs become boxes, which bf16 is too coarse for. Anchors take the backbone's type."""
+        """Those whose type the boxes and anchors take. bf16 is too coarse for them."""
         proposer, predictor = self.rcnn.rpn.head, self.rcnn.roi_heads.box_predictor
         return [self.rcnn.backbone, proposer.cls_logits, proposer.bbox_pred, *predictor.children()]
 
