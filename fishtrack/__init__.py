@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fishtrack.detectors import load_detector as load_detector
     from fishtrack.errors import FishtrackError as FishtrackError
+    from fishtrack.methods.guppy import similarity as similarity
     from fishtrack.sequence import Recording as Recording
     from fishtrack.sequence import track_sequence as track_sequence
     from fishtrack.tracker import Tracker as Tracker
@@ -20,9 +21,18 @@ _MODULES = {
     "Tracker": "tracker",
     "Tracks": "tracks",
     "load_detector": "detectors",
+    "similarity": "methods.guppy",
     "track_sequence": "sequence",
 }
-__all__ = ["FishtrackError", "Recording", "Tracker", "Tracks", "load_detector", "track_sequence"]
+__all__ = [
+    "FishtrackError",
+    "Recording",
+    "Tracker",
+    "Tracks",
+    "load_detector",
+    "similarity",
+    "track_sequence",
+]
 
 if not TYPE_CHECKING:
 

@@ -1,4 +1,4 @@
-"""Turn whatever a detector returned into an array that the kernels can read."""
+"""Turn whatever a detector returned, and its frame, into arrays that the kernels can read."""
 
 from typing import Any
 
@@ -56,7 +56,9 @@ def _from_object(dets: Any) -> NDArray[Any]:
             if (values := getattr(dets, name, None)) is not None:
                 values = _as_floats(values)
                 if values.shape != (len(rows),):
-                    raise InputError(f"dets has {len(rows)} boxes, but its {name} has the shape {values.shape}")
+                    raise InputError(
+                        f"dets has {len(rows)} boxes, but its {name} has the shape {values.shape}"
+                    )
                 rows[:, column] = values
     return rows
 
@@ -71,3 +73,15 @@ def _as_floats(values: Any) -> NDArray[np.float64]:
         return array.astype(_FLOAT, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{_EXPECTED}, but it does not hold rows of real numbers: {error}") from None
+
+
+def as_image(frame: Any) -> NDArray[np.uint8]:
+    """Return a frame as (H, W, 1) grey, or as (H, W, 3 or 4) BGR, with no copy."""
+    image = np.asarray(frame)
+    image = image[..., None] if image.ndim == 2 else image
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] not in (1, 3, 4) or image.size == 0:
+        hint = " A time is passed as time=." if image.ndim == 0 else ""
+        raise InputError(
+            f"frame must be a BGR or grey uint8 image, not {image.dtype} of shape {np.shape(frame)}.{hint}"
+        )
+    return image

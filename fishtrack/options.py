@@ -48,5 +48,7 @@ class Options:
             value = getattr(self, declared.name)
             if declared.type is bool and not isinstance(value, bool | np.bool_):
                 raise OptionError(f"{declared.name} must be True or False, not {value!r}")
-            if "range" in declared.metadata and not (value is None and declared.default is None):
-                check_number(declared.name, value, *declared.metadata["range"], whole=declared.type is int)
+            if "range" in declared.metadata and not (value is None and declared.type == int | None):
+                check_number(
+                    declared.name, value, *declared.metadata["range"], whole=declared.type is not float
+                )

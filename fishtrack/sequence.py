@@ -1,28 +1,162 @@
-"""Track a whole recording."""
+"""Track a whole recording, and refine it with hindsight."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from array import array
+from collections.abc import Iterable, Sequence
+from itertools import pairwise, repeat
+from typing import Any
 
-from fishtrack.tracker import Tracker
-from fishtrack.tracks import Tracks
+import numpy as np
+from numpy.typing import NDArray
 
+from fishtrack.errors import InputError
+from fishtrack.identity.chains import Footage, keep_frame
+from fishtrack.identity.gallery import Gallery
+from fishtrack.identity.hindsight import SavedLooks, correct_ids
+from fishtrack.identity.portraits import Rules
+from fishtrack.identity.refine import Crossing, Progress, link_again, list_crossings
+from fishtrack.identity.smooth import draw_tracks
+from fishtrack.kernels.boxes import BOX
+from fishtrack.kernels.motion import usable_step
+from fishtrack.kernels.records import Floats, Image, Integers
+from fishtrack.kernels.rows import DET_INDEX, ID
+from fishtrack.tracker import Step, Tracker
+from fishtrack.tracks import RefinedTracks, Tracks
 
-class Crossing(NamedTuple):
-    frame: int
-    time: float
-    ids: tuple[int, int]
-    confidence: float
+__all__ = ["Crossing", "Recording", "Results", "track_sequence"]
 
 
 class Results(list[Tracks]):
-    crossings: list[Crossing]
+    """One `Tracks` for each frame. After refinement, `crossings` lists where two ids may be swapped."""
+
+    crossings: Sequence[Crossing] = ()
 
 
 class Recording(Tracker):
-    def refine(self, progress: Any = None) -> Results:
-        raise NotImplementedError
+    """A `Tracker` that remembers its detections, though not its frames, so that it can `refine` them."""
+
+    def reset(self) -> None:
+        super().reset()
+        self._is_plain = False
+        self._times, self._starts, self._ids = array("d"), array("q", [0]), array("q")
+        self._boxes, self._scores = bytearray(), bytearray()
+        self._looked_at, self._looks = bytearray(), bytearray()
+        self._labels: list[tuple[int, int, str]] = []  # a frame, an id in it, and its name
+
+    def refine(self, progress: Progress | None = None) -> Results:
+        """Return better tracks for every frame so far. `progress` is called with the frames done and the total.
+
+        Crossings are decided again, fragments joined, ghosts dropped, gaps filled and boxes smoothed.
+        """
+        with self._lock:
+            if not self._times:
+                return Results()
+            times = np.array(self._times)
+            frame_time = usable_step(float(np.median(np.diff(times))) if len(times) > 1 else 1 / self.fps)
+            footage = Footage(np.frombuffer(self._boxes, BOX), np.array(self._starts), times, frame_time)
+            first_ids = np.array(self._ids)
+            linked = link_again(footage, first_ids, self.count, progress)
+            names = self._recognise(footage, linked.ids) | self._place_labels(footage, first_ids, linked.ids)
+            del first_ids
+            rows, starts = draw_tracks(footage, linked.links, linked.ids, linked.dynamics)
+            results = self._split(footage, rows, starts, names)
+            results.crossings = list_crossings(footage, linked)
+            return results
+
+    def _remember(self, step: Step) -> None:
+        boxes, ids = keep_frame(step.dets, step.rows)
+        if step.looks is not None:
+            looks = step.looks[boxes["index"]]
+            self._looked_at += (np.flatnonzero(looks["clean"]) + len(self._ids)).tobytes()
+            self._looks += SavedLooks.pack(looks[looks["clean"]])
+        if step.merged is not None:
+            self._scores += step.merged.scores.tobytes()
+            boxes["index"] = step.merged.places
+        self._boxes += boxes.tobytes()
+        self._ids.frombytes(ids.tobytes())
+        self._times.append(step.time)
+        self._starts.append(len(self._ids))
+
+    def _label(self, track_id: int, name: str) -> None:
+        super()._label(track_id, name)
+        self._labels.append((len(self._times), track_id, name))
+
+    def _recognise(self, footage: Footage, ids: Integers) -> dict[str, int]:
+        """Correct `ids` by appearance, and number them without gaps. Returns the id of each saved name."""
+        if not self._looks:
+            return {}
+        gallery = Gallery(Rules(), self._album)
+        saved = SavedLooks(np.frombuffer(self._looked_at, np.int64), np.frombuffer(self._looks, np.uint8))
+        correct_ids(footage, ids, saved, gallery)
+        is_used = np.bincount(ids, minlength=max(gallery.names, default=0) + 1) > 0
+        is_used[0] = False
+        numbers = np.cumsum(is_used) * is_used
+        ids[:] = numbers[ids]
+        return {name: int(numbers[track_id]) for track_id, name in gallery.names.items()}
+
+    def _place_labels(self, footage: Footage, first_ids: Integers, ids: Integers) -> dict[str, int]:
+        """Each name goes to the fish whose box was the labelled id's latest."""
+        names = {}
+        for frame, track_id, name in self._labels:
+            stop = footage.starts[frame]
+            found = np.flatnonzero((first_ids[:stop] == track_id) & (ids[:stop] > 0))
+            if len(found):
+                names[name] = int(ids[found[-1]])
+        return names
+
+    def _split(self, footage: Footage, rows: Floats, starts: Integers, names: dict[str, int]) -> Results:
+        """Make a `Tracks` of each frame's rows, whose last column is so far a place in `footage.boxes`."""
+        detections = rows[:, DET_INDEX].astype(np.int64)
+        rows[:, DET_INDEX] = np.where(detections < 0, -1, footage.boxes["index"][detections])
+        spans = [slice(*span) for span in pairwise(starts.tolist())]
+        if self._ward is None and not names:
+            return Results(Tracks(rows[span]) for span in spans)
+        state_names: NDArray[np.str_] | None = None
+        states = np.zeros(len(rows), np.uint8)
+        if self._ward is not None:
+            ids, scores = rows[:, ID].astype(np.int64), np.frombuffer(self._scores)
+            state_names, states = self._ward.states_with_hindsight(
+                ids, detections, scores, footage.frame_time
+            )
+        name_of = {track_id: name for name, track_id in names.items()}
+        return Results(RefinedTracks(rows[span], states[span], state_names, name_of) for span in spans)
 
 
-def track_sequence(dets_per_frame: Iterable[Any], method: str = "fish", **options: Any) -> list[Tracks]:
-    tracker = Tracker(method, **options)
-    return [tracker.update(dets) for dets in dets_per_frame]
+def track_sequence(
+    dets_per_frame: Iterable[Any],
+    method: str = "fish",
+    *,
+    fps: float = 30.0,
+    count: int | None = None,
+    refine: bool = False,
+    frames: Iterable[Image] | None = None,
+    times: Iterable[float] | None = None,
+    **options: Any,
+) -> Results:
+    """Track a recording, and return one `Tracks` for each frame.
+
+    `frames` and `times`, if given, have one item for each frame. With `refine`, the whole recording is
+    used to improve every frame: see `Recording.refine`. The other arguments are `Tracker`'s.
+    """
+    tracker = (Recording if refine else Tracker)(method, fps=fps, count=count, **options)
+    extras = {"frames": frames, "times": times}
+    streams = {name: repeat(None) if given is None else iter(given) for name, given in extras.items()}
+    results = Results()
+    for index, dets in enumerate(dets_per_frame):
+        frame, time = next(streams["frames"], _ENDED), next(streams["times"], _ENDED)
+        if frame is _ENDED or time is _ENDED:
+            raise InputError(
+                f"{'frames' if frame is _ENDED else 'times'} ends after {index} items, before dets_per_frame"
+            )
+        try:
+            tracks = tracker.update(dets, frame, time=time)
+        except InputError as error:
+            raise InputError(f"Frame {index}: {error}") from None
+        if not refine:
+            results.append(tracks)
+    for name, stream in streams.items():
+        if next(stream, None) is not None:
+            raise InputError(f"{name} has more items than dets_per_frame")
+    return tracker.refine() if isinstance(tracker, Recording) else results
+
+
+_ENDED: Any = object()

@@ -3,19 +3,52 @@
 import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from numbers import Real
+from os import PathLike
 from threading import Lock
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from fishtrack.detections import as_array
+import numpy as np
+
+from fishtrack.detections import as_array, as_image
 from fishtrack.errors import InputError
-from fishtrack.kernels.records import Image
+from fishtrack.health.states import DEAD, is_disease, states_of
+from fishtrack.health.ward import Merged, Ward
+from fishtrack.identity.gallery import Gallery
+from fishtrack.identity.gallery_file import read_album
+from fishtrack.identity.portraits import Rules
+from fishtrack.kernels.records import Floats, Image, Records
+from fishtrack.kernels.rows import DET_INDEX, ID
 from fishtrack.methods import METHODS
-from fishtrack.options import check_choice, check_number
-from fishtrack.tracks import Tracks
+from fishtrack.methods.base import NO_VIEW, View
+from fishtrack.methods.guppy import GuppyOptions
+from fishtrack.options import OptionError, check_choice, check_number
+from fishtrack.tracks import UNKNOWN, Correction, LabelledTracks, Tracks
+
+
+class Step(NamedTuple):
+    """One frame as the method saw it: `rows` index into `dets`, which has one box for each fish."""
+
+    time: float
+    dets: Floats
+    rows: Floats
+    merged: Merged | None
+    looks: Records | None
 
 
 class Tracker:
-    """Gives each fish an id that it keeps from frame to frame."""
+    """Gives each fish an id that it keeps from frame to frame.
+
+    Args:
+        method: "fish", "bytetrack" or "guppy".
+        fps: Frames a second. It sets the clock unless `update` is given a time.
+        count: The number of fish in a closed tank. Ids then run from 1 to `count`, and no further.
+        classes: The detector's class names, in order. Names such as "dead" give each fish a `state`.
+        states: The health state of each class name that is not understood as it is.
+        gallery: A file from `tracker.gallery.save`, whose fish get their names back.
+        preset: Named options: "croaker", for bytetrack.
+        **options: The fields of `FishOptions`, `ByteTrackOptions` or `GuppyOptions`.
+    """
 
     def __init__(
         self,
@@ -23,8 +56,9 @@ class Tracker:
         *,
         fps: float = 30.0,
         count: int | None = None,
-        classes: Sequence[str] | None = None,
+        classes: Sequence[str] | Mapping[int, str] | None = None,
         states: Mapping[str, str] | None = None,
+        gallery: str | PathLike[str] | None = None,
         preset: str | None = None,
         **options: Any,
     ) -> None:
@@ -36,34 +70,155 @@ class Tracker:
         if preset is not None:
             check_choice(f"{method} preset", preset, kind.PRESETS)
             options = {**kind.PRESETS[preset], **options}
+        if gallery is not None and not options.setdefault("appearance", True):
+            raise OptionError("A gallery is matched by appearance, so it cannot go with appearance=False")
         self.method, self.fps, self.count = method, float(fps), count
         self.options = kind.OPTIONS.from_keywords(method, options)
-        self.uses_frames = False
+        self._class_states = states_of(classes, states)
+        self._album = None if gallery is None else read_album(gallery)
         self._lock = Lock()
         self.reset()
 
+    def update(self, dets: Any, frame: Image | None = None, *, time: float | None = None) -> Tracks:
+        """Take in one frame's detections, and return the fish in it.
+
+        Args:
+            dets: N rows of x1, y1, x2, y2[, score[, class]], an object with `xyxy` and `confidence`, or None.
+                A row with NaN, infinity or no area is skipped, and counted in `skipped`.
+            frame: The BGR or grey uint8 image that the boxes are in, for telling fish apart by their looks.
+            time: In seconds. By default, 1 / fps after the last frame.
+
+        Raises:
+            InputError: The tracker is then as it was before the call.
+        """
+        dets = as_array(dets)
+        with self._lock:
+            if time is None:
+                elapsed = self._frame_time
+                time = self._time + elapsed
+            else:
+                time, elapsed = self._read_clock(time)
+            if self._is_plain and frame is None:
+                rows = self._method.step(dets, elapsed, NO_VIEW)
+                tracks = Tracks(self._method.retry(dets, elapsed, NO_VIEW) if rows is None else rows)
+            else:
+                tracks = self._update_fully(dets, frame, time, elapsed)
+            self._time, self._is_started = time, True
+        return tracks
+
+    def label(self, track_id: int, name: str) -> None:
+        """Name the fish that has this id. From the next frame on, `tracks.name` carries the name."""
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"A name must be some text, not {name!r}")
+        with self._lock:
+            last_id = self._method.scene.last_id
+            if not (isinstance(track_id, Real) and track_id in range(1, last_id + 1)):
+                raise InputError(
+                    f"No fish has had the id {track_id!r}: {last_id} ids have been given out so far"
+                )
+            self._label(int(track_id), name)
+
     def reset(self) -> None:
-        self._method = METHODS[self.method](self.options, self.fps, self.count)
-        self._time = math.nan
+        """Forget everything that was tracked. The next fish gets id 1."""
+        has_states = any(state != UNKNOWN for state in self._class_states)
+        with self._lock:
+            self._method = METHODS[self.method](self.options, self.fps, self.count, has_states)
+            self.gallery = Gallery(self._gallery_rules(), self._album)
+            threshold_of = self._threshold_of if getattr(self.options, "priority", False) else None
+            self._ward = Ward(self._class_states, threshold_of, self.options.window) if has_states else None
+            self._frame_time = 1 / self.fps
+            self._time = -self._frame_time  # so that the first frame is at 0
+            self._is_started = False
+            self._is_plain = not has_states and not self._method.NEEDS_FRAMES
+
+    def copy(self) -> Self:
+        return deepcopy(self)
 
     @property
     def skipped(self) -> int:
+        """How many rows have been skipped so far, for NaN, infinity or no area."""
         return int(self._method.scene.skipped)
 
-    def update(self, dets: Any, frame: Image | None = None, *, time: float | None = None) -> Tracks:
-        dets = as_array(dets)
-        with self._lock:
-            elapsed = 1 / self.fps
-            if time is None:
-                time = self._time + elapsed if self._time == self._time else 0.0
-            elif time < self._time:
-                raise InputError("time runs backwards")
-            elif self._time == self._time:
-                elapsed = time - self._time
-            while (rows := self._method.step(dets, elapsed)) is None:
-                self._method.recover(dets)
-            self._time = time
-        return Tracks(rows)
+    @property
+    def uses_frames(self) -> bool:
+        """False if `update` would ignore its frame."""
+        return self.options.appearance or self._method.NEEDS_FRAMES
+
+    def _read_clock(self, time: Any) -> tuple[float, float]:
+        if not (isinstance(time, float | Real) and math.isfinite(time)):
+            raise InputError(f"time must be a number of seconds, not {time!r}")
+        time = float(time)
+        if not self._is_started:
+            return time, self._frame_time
+        if time < self._time:
+            raise InputError(
+                f"Time runs backwards, from {self._time} s to {time} s. For a new video, call reset()."
+            )
+        return time, time - self._time
+
+    def _update_fully(self, dets: Floats, frame: Image | None, time: float, elapsed: float) -> Tracks:
+        """`update`, with the steps around the method that only some callers need."""
+        method, gallery = self._method, self.gallery
+        if frame is None and method.NEEDS_FRAMES:
+            raise InputError(
+                f"The {self.method} method compares pictures of the fish: call update(dets, frame)"
+            )
+        frame = as_image(frame) if frame is not None and self.uses_frames else None
+        merged = self._ward.merge(dets) if self._ward else None
+        dets = merged.dets if merged else dets
+        is_looking = frame is not None and self.options.appearance
+        looks = gallery.describe(frame, dets) if is_looking and frame is not None else None
+        view = View(frame, NO_VIEW.looks if looks is None else looks, gallery.portraits)
+        if (rows := method.step(dets, elapsed, view)) is None:
+            rows = method.retry(dets, elapsed, view)
+
+        ids, indices = rows[:, ID].astype(np.int64), rows[:, DET_INDEX].astype(np.int64)
+        corrections: tuple[Correction, ...] = ()
+        if is_looking and (moves := gallery.review(ids, indices, looks, time)):
+            corrections = tuple(Correction(old, moves[old]) for old in ids.tolist() if old in moves)
+            gallery.settle(moves)
+            method.exchange_ids(moves)
+            rows[:, ID] = ids = np.array([moves.get(old, old) for old in ids.tolist()], np.int64)
+        self._remember(Step(time, dets, rows, merged, looks))
+
+        state = name = None
+        if self._ward and merged:
+            method.scene.skipped += merged.skipped
+            state = self._ward.states(ids, indices, merged, time, elapsed)
+            rows[:, DET_INDEX] = np.append(merged.places, -1)[indices]
+        if gallery.names:
+            name = np.array([gallery.names.get(track_id, "") for track_id in ids.tolist()], str)
+            self._is_plain = False
+        return LabelledTracks(rows, state, name, corrections)
+
+    def _remember(self, step: Step) -> None:
+        """For a subclass that keeps the recording."""
+
+    def _label(self, track_id: int, name: str) -> None:
+        self.gallery.label(track_id, name)
+        self._is_plain = False
+
+    def _gallery_rules(self) -> Rules:
+        if not isinstance(options := self.options, GuppyOptions):
+            return Rules()
+        sizes = int(options.gallery_frames), int(options.gallery_size)
+        return Rules(
+            False,
+            *sizes,
+            float(options.histogram_thresh),
+            int(options.wrong_frames),
+            int(options.check_period),
+        )
+
+    def _threshold_of(self, state: str) -> float:
+        options = self.options
+        assert isinstance(options, GuppyOptions)
+        if state == DEAD:
+            return options.dead_thresh
+        return options.diseased_thresh if is_disease(state) else options.healthy_thresh
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.method!r}, fps={self.fps:g}, count={self.count})"
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
@@ -71,6 +226,3 @@ class Tracker:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=Lock())
-
-    def copy(self) -> Self:
-        return deepcopy(self)

@@ -1,6 +1,6 @@
 """What a tracker returns for one frame."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,3 +124,26 @@ class LabelledTracks(Tracks):
     @property
     def corrections(self) -> tuple[Correction, ...]:
         return self._corrections
+
+
+class RefinedTracks(Tracks):
+    """Tracks of a long recording, which spell out their states and names only when asked."""
+
+    __slots__ = ("_name_of", "_state_names", "_states")
+
+    def __init__(
+        self,
+        rows: NDArray[np.float64],
+        states: NDArray[np.uint8],
+        state_names: NDArray[np.str_] | None,
+        name_of: Mapping[int, str],
+    ) -> None:
+        self._rows, self._states, self._state_names, self._name_of = rows, states, state_names, name_of
+
+    @property
+    def state(self) -> NDArray[np.str_]:
+        return super().state if self._state_names is None else self._state_names[self._states]
+
+    @property
+    def name(self) -> NDArray[np.str_]:
+        return np.array([self._name_of.get(track_id, "") for track_id in self.id.tolist()], str)

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from fishtrack.kernels.jit import kernel, loop
-from fishtrack.kernels.records import Records, record
+from fishtrack.kernels.jit import entry, kernel, loop
+from fishtrack.kernels.neighbours import PAIR
+from fishtrack.kernels.records import Floats, Integers, Records, record
 
 UNMATCHED = -1
 
@@ -57,7 +58,9 @@ def _solve(pairs: Records, rows: Records, columns: Records) -> None:
 @loop
 def _augment(first: int, pairs: Records, rows: Records, columns: Records) -> None:
     """Find room for a row by Dijkstra's search, which ends at a free column or with a row giving way."""
-    settled = reached = 0  # columns[:settled].reached are final, and the rest up to `reached` are the frontier
+    settled = reached = (
+        0  # columns[:settled].reached are final, and the rest up to `reached` are the frontier
+    )
     i, offset = first, 0.0
     length, giving_way, end = 0.0, first, UNMATCHED
     while True:
@@ -104,3 +107,17 @@ def _augment(first: int, pairs: Records, rows: Records, columns: Records) -> Non
         row = rows[pair.row]
         columns[end].row, row.gain = pair.row, pair.gain
         end, row.column = row.column, end
+
+
+@entry
+def best_matches(gains: Floats) -> Integers:
+    """`assign` for a dense table of gains. Returns each row's column, or UNMATCHED."""
+    height, width = gains.shape
+    pairs = np.empty(height * width, PAIR)
+    for k, pair in enumerate(pairs):
+        pair.row, pair.column, pair.gain = k // width, k % width, gains[k // width, k % width]
+    rows, _ = assign(pairs, height, width)
+    matches = np.empty(height, np.int64)
+    for i, row in enumerate(rows):
+        matches[i] = row.column
+    return matches

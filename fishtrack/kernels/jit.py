@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
+from threading import Lock
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,13 +19,13 @@ _FOLDERS_WITH_KERNELS = ("kernels", "methods", "identity", "health")
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that only other kernels call."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+    """Compile a function when a kernel calls it. Called from Python, it runs as plain Python."""
+    return cast(Function, register_jitable(_nrt=True, **_OPTIONS)(function))
 
 
 def loop(function: Function) -> Function:
     """Compile a function like `kernel`, if it makes no array: then it need not count references."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS))
+    return cast(Function, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
 
 
 def entry(function: Function) -> Function:
@@ -41,6 +43,40 @@ def entry(function: Function) -> Function:
     with suppress(RuntimeError):  # no writable folder at all: compile in each process
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def image_entry(function: Function) -> Function:
+    """An `entry` whose first argument is an (H, W, C) uint8 image of any strides, writable or not."""
+    compiled: Any = entry(function)
+    if compiled is function:
+        return function
+    lock = Lock()
+
+    @wraps(function)
+    def call(image: Any, *arguments: Any) -> Any:
+        with lock:
+            if not compiled.signatures:
+                any_image = numba.types.Array(numba.uint8, 3, "A", readonly=True)
+                compiled.compile((any_image, *map(numba.typeof, arguments)))
+                compiled.disable_compile()
+        return compiled(image, *arguments)
+
+    return cast(Function, call)
+
+
+class Direct:
+    """An `entry` whose `call` skips Numba's look-up of the arguments' types, a third of a small frame's time.
+
+    Nothing checks the types after the first call, so the caller must be sure of them.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.compiled: Any = entry(function)
+        self.call: Callable[..., Any] = function if self.compiled is function else self._first_call
+
+    def _first_call(self, *arguments: Any) -> Any:
+        self.call = self.compiled.compile(tuple(map(numba.typeof, arguments)))
+        return self.call(*arguments)
 
 
 @cache

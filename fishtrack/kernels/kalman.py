@@ -43,3 +43,26 @@ def correct(axis: Record, measured: float, noise: float) -> None:
     axis.velocity_variance -= axis.covariance * axis.covariance * weight
     axis.covariance *= noise * weight
     axis.variance *= noise * weight
+
+
+@loop
+def disagreement(forward: Record, backward: Record) -> tuple[float, float, float, float]:
+    """Compare two filters that ran towards the same moment, from before and from after.
+
+    Returns how far their values differ and the variance of that, then the same for what is left of
+    the difference in velocity once the first is known.
+    """
+    gap, variance = backward.value - forward.value, forward.variance + backward.variance
+    slope = (forward.covariance - backward.covariance) / variance
+    speed_gap = -backward.velocity - forward.velocity - slope * gap
+    speed_variance = forward.velocity_variance + backward.velocity_variance
+    return gap, variance, speed_gap, max(speed_variance - slope**2 * variance, 1e-9 * speed_variance)
+
+
+@loop
+def fuse(forward: Record, backward: Record) -> float:
+    """The value that both filters of `disagreement` together make likeliest."""
+    gap, variance, speed_gap, speed_variance = disagreement(forward, backward)
+    slope = (forward.covariance - backward.covariance) / variance
+    speed_pull = (forward.covariance - slope * forward.variance) / speed_variance
+    return forward.value + forward.variance / variance * gap + speed_pull * speed_gap

@@ -29,6 +29,12 @@ SHAPE_WANDER = 0.14
 CENTRE_TAILS = 4.8
 SHAPE_TAILS = 8.0
 
+XA = 0.0
+XB = 0.0
+XC = 0.0
+XD = 1.0
+XE = 0.0
+XF = 0.0
 SHAPE_WEIGHT = 0.55  # width and height are less independent than the model takes them to be
 SCORE_WEIGHT = 5.0  # the cost of a score that differs from the track's own by the whole scale
 EDGE_NOISE = 0.4  # when a box grows, one edge may have moved, and the centre with it
@@ -39,11 +45,6 @@ CALMEST = 0.15  # the least agitation of a resting fish, against the scene's 1
 # A new fish's speed is unknown: body sizes a second, and body sizes a frame.
 FIRST_SPEED = 2.2
 FIRST_STEP = 0.28
-
-# What a detection that fits is worth, as a log likelihood ratio against clutter.
-MATCH_WORTH = 6.3
-WORTH_OF_SCORE = 3.4
-GAP_COST = 1.2
 
 # What the scene believes before it has learnt, the bounds of what it may learn, and how fast it does.
 FIRST_CENTRE_DRIVE = 1.4
@@ -56,17 +57,28 @@ LEARNING_RATE = 0.0016
 LAG_WEIGHT = 0.7
 LOWEST_LEVEL = 0.25  # or an empty tank's faint boxes would come to count as fish
 
-# A detection in the model's terms. `strength` is its score over the detector's usual one, `blur` a
-# factor on its variance, and `worth` what matching it gains before costs.
-SIGHTING = record(
-    x=float, y=float, width=float, height=float, log_width=float, log_height=float,
-    size=float, strength=float, blur=float, worth=float,
-)  # fmt: skip
+SHORTEST_STEP = 1e-4  # seconds
+LONGEST_STEP = 3600.0
+
+
+class Sighting(NamedTuple):
+    """A detection in the model's terms."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    log_width: float
+    log_height: float
+    size: float
+    strength: float  # its score over the detector's usual one
+    blur: float  # a factor on its variance
+
 
 # `agitation` scales this fish's drive against the scene's. `errors` are its last standardised surprises.
 MOTION = record(
     x=kalman.AXIS, y=kalman.AXIS, log_width=kalman.AXIS, log_height=kalman.AXIS,
-    size=float, agitation=float, strength=float, age=float, unseen=float, errors=(float, (4,)),
+    size=float, agitation=float, sa=float, strength=float, age=float, unseen=float, errors=(float, (4,)),
 )  # fmt: skip
 
 # `drive` is the variance that a second adds to the velocity, and `jitter` the detector's variance.
@@ -135,27 +147,39 @@ def strength_of(score: float, level: float) -> float:
 
 
 @loop
-def sight(sighting: Record, detection: Record, strength: float) -> None:
-    sighting.x, sighting.y = centre(detection)
-    width, height = size(detection)
-    sighting.width, sighting.height = width, height
-    sighting.log_width, sighting.log_height = math.log(width), math.log(height)
-    sighting.size = math.sqrt((width**2 + height**2) / 2)
-    sighting.strength = strength
-    sighting.blur = (1 + LOW_SCORE_NOISE * max(1 - strength, 0.0)) ** 2
-    sighting.worth = MATCH_WORTH + WORTH_OF_SCORE * math.log(strength + 0.01)
+def sighting_of(box: Record, strength: float) -> Sighting:
+    width, height = size(box)
+    return sighting_from(box, math.log(width), math.log(height), strength, 1.0)
 
 
 @loop
-def begin(motion: Record, seen: Record, frame_time: float, dynamics: Record) -> None:
+def sighting_from(box: Record, log_width: float, log_height: float, strength: float, blur: float) -> Sighting:
+    """`sighting_of` for a caller that keeps the logarithms, which are most of the work."""
+    (x, y), (width, height) = centre(box), size(box)
+    blur *= (1 + LOW_SCORE_NOISE * max(1 - strength, 0.0)) ** 2
+    return Sighting(
+        x, y, width, height, log_width, log_height, math.sqrt((width**2 + height**2) / 2), strength, blur
+    )
+
+
+@loop
+def usable_step(seconds: float) -> float:
+    return min(max(seconds, SHORTEST_STEP), LONGEST_STEP)
+
+
+@loop
+def begin(motion: Record, seen: Sighting, frame_time: float, dynamics: Record) -> None:
     speed = (FIRST_SPEED**2 + (FIRST_STEP / frame_time) ** 2) * seen.size**2
     kalman.start(motion.x, seen.x, dynamics.x.jitter * seen.blur * seen.width * seen.size, speed)
     kalman.start(motion.y, seen.y, dynamics.y.jitter * seen.blur * seen.height * seen.size, speed)
     width, height = dynamics.log_width, dynamics.log_height
     kalman.start(motion.log_width, seen.log_width, width.jitter * seen.blur, width.drive * TURN_MEMORY / 2)
-    kalman.start(motion.log_height, seen.log_height, height.jitter * seen.blur, height.drive * TURN_MEMORY / 2)
+    kalman.start(
+        motion.log_height, seen.log_height, height.jitter * seen.blur, height.drive * TURN_MEMORY / 2
+    )
     motion.size, motion.agitation, motion.strength = seen.size, 1.0, seen.strength
     motion.age = motion.unseen = 0.0
+    motion.sa = 1.0
     for axis in range(4):
         motion.errors[axis] = 0.0
 
@@ -164,10 +188,13 @@ def begin(motion: Record, seen: Record, frame_time: float, dynamics: Record) -> 
 def predict(motion: Record, steps: tuple[float, Stride, Stride], dynamics: Record) -> None:
     seconds, centre_step, shape_step = steps
     scale = motion.size**2 * motion.agitation
-    advance(motion.x, centre_step, dynamics.x.drive * scale)
-    advance(motion.y, centre_step, dynamics.y.drive * scale)
-    advance(motion.log_width, shape_step, dynamics.log_width.drive)
-    advance(motion.log_height, shape_step, dynamics.log_height.drive)
+    k = math.exp(XA * (motion.log_width.value - motion.log_height.value))
+    advance(motion.x, centre_step, dynamics.x.drive * scale * k)
+    advance(motion.y, centre_step, dynamics.y.drive * scale / k)
+    k = math.exp(XC * (motion.log_width.value - motion.log_height.value))
+    g = motion.agitation**XE * motion.sa**XF
+    advance(motion.log_width, shape_step, dynamics.log_width.drive / k * g)
+    advance(motion.log_height, shape_step, dynamics.log_height.drive * k * g)
     motion.age += seconds
     motion.unseen += seconds
 
@@ -185,7 +212,7 @@ def edge_noise(growth: float, extent: float) -> float:
 
 
 @loop
-def _noises(motion: Record, seen: Record, dynamics: Record) -> tuple[float, float, float, float]:
+def _noises(motion: Record, seen: Sighting, dynamics: Record) -> tuple[float, float, float, float]:
     x = dynamics.x.jitter * seen.blur * seen.width * seen.size
     y = dynamics.y.jitter * seen.blur * seen.height * seen.size
     return (
@@ -208,22 +235,27 @@ def mismatch(volume: float, centre_error: float, shape_error: float, strength_ch
 
 
 @loop
-def cost(motion: Record, seen: Record, dynamics: Record) -> float:
+def cost(motion: Record, seen: Sighting, dynamics: Record) -> float:
     """How unlikely it is that this fish gave this detection."""
     x, y, width, height = _noises(motion, seen, dynamics)
     x, y = x + motion.x.variance, y + motion.y.variance
     width, height = width + motion.log_width.variance, height + motion.log_height.variance
     return mismatch(
-        x * y * width * height / seen.size**4,
+        x * y * (width * height) ** XD * 1e-5 ** (1 - XD) / seen.size**4,
         (seen.x - motion.x.value) ** 2 / x + (seen.y - motion.y.value) ** 2 / y,
         (seen.log_width - motion.log_width.value) ** 2 / width
-        + (seen.log_height - motion.log_height.value) ** 2 / height,
+        + (seen.log_height - motion.log_height.value) ** 2 / height
+        + XB
+        * 2
+        * (seen.log_width - motion.log_width.value)
+        * (seen.log_height - motion.log_height.value)
+        / math.sqrt(width * height),
         seen.strength - motion.strength,
     )
 
 
 @loop
-def absorb(motion: Record, seen: Record, dynamics: Record, teaches: bool) -> None:
+def absorb(motion: Record, seen: Sighting, dynamics: Record, teaches: bool) -> None:
     """Take in a detection. If it `teaches`, it also counts towards what `learn` makes of the scene."""
     x_noise, y_noise, width_noise, height_noise = _noises(motion, seen, dynamics)
     x, y = _error(motion.x, seen.x, x_noise), _error(motion.y, seen.y, y_noise)
@@ -248,6 +280,9 @@ def absorb(motion: Record, seen: Record, dynamics: Record, teaches: bool) -> Non
     gap, motion.unseen = motion.unseen, 0.0
     agitation = motion.agitation * (x**2 + y**2) / (2 * centre_spread)
     motion.agitation = min(max(blend(motion.agitation, agitation, gap, AGITATION_MEMORY), CALMEST), 1e3)
+    motion.sa = max(
+        blend(motion.sa, motion.sa**XF * (width**2 + height**2) / (2 * shape_spread), gap, 0.3), 0.15
+    )
     motion.size = blend(motion.size, seen.size, gap, min(SIZE_MEMORY, motion.age))
     motion.strength = blend(motion.strength, seen.strength, gap, SCORE_MEMORY)
 

@@ -115,7 +115,9 @@ def _search(
 
 
 @loop
-def _scan(query: Record, row: int, entries: Records, start: int, stop: int, pairs: Records, found: int) -> int:
+def _scan(
+    query: Record, row: int, entries: Records, start: int, stop: int, pairs: Records, found: int
+) -> int:
     x1, y1, x2, y2 = query.x1, query.y1, query.x2, query.y2
     for k in range(start, stop):
         # Write always and count only a hit: the processor could not predict a branch here.

@@ -1,16 +1,18 @@
 """What the tracking methods have in common: their storage, and how a kernel refuses a frame."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from fishtrack.errors import InputError
 from fishtrack.kernels.jit import kernel
+from fishtrack.kernels.looks import LOOK, PORTRAIT
 from fishtrack.kernels.neighbours import MAX_PAIRS
-from fishtrack.kernels.records import Floats, Record, Records
+from fishtrack.kernels.records import Floats, Image, Record, Records
 from fishtrack.kernels.rows import MAX_VALUE, read_detections
-from fishtrack.options import Options
+from fishtrack.options import Options, option
 
 # Every method's scene record starts with these. Its tracks are tracks[:live].
 SCENE_FIELDS = {"live": int, "last_id": int, "skipped": int, "refusal": int}
@@ -35,15 +37,35 @@ def admit(rows: Floats, tracks: Records, scene: Record) -> Records:
     return detections
 
 
+@dataclass(frozen=True)
+class MethodOptions(Options):
+    appearance: bool = True
+    """Use the frames, when there are any, to tell fish apart and to correct their ids."""
+    window: int | None = option(None)
+    """[f_t] Report the gravest state of this frame and so many before it. None weighs evidence over seconds."""
+
+
+class View(NamedTuple):
+    """A frame, the look of each detection in it, and the gallery's portraits, as far as there are any."""
+
+    frame: Image | None
+    looks: Records
+    portraits: Records
+
+
+NO_VIEW = View(None, np.zeros(0, LOOK), np.zeros(0, PORTRAIT))
+
+
 class Method:
     """Owns the arrays that a method's kernel works on."""
 
-    OPTIONS: ClassVar[type[Options]]
+    OPTIONS: ClassVar[type[MethodOptions]]
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    NEEDS_FRAMES: ClassVar[bool] = False
     TRACK: ClassVar[np.dtype[Any]]
     SCENE: ClassVar[np.dtype[Any]]
 
-    def __init__(self, options: Any, fps: float, count: int | None) -> None:
+    def __init__(self, options: Any, fps: float, count: int | None, has_states: bool) -> None:
         self.options = options
         self.tracks = np.zeros(64, self.TRACK)
         self.scenes = np.zeros(1, self.SCENE)  # an array of one, so that kernels can write to it
@@ -52,13 +74,22 @@ class Method:
     def scene(self) -> Record:
         return self.scenes[0]
 
-    def step(self, dets: Floats, elapsed: float) -> Floats | None:
-        """Advance by `elapsed` seconds, and return the frame's (M, 8) rows."""
+    def step(self, dets: Floats, elapsed: float, view: View) -> Floats | None:
+        """Advance by `elapsed` seconds, and return the frame's (M, 8) rows, or None if it is refused."""
         raise NotImplementedError
 
-    def recover(self, dets: Floats) -> None:
-        """After a refused step, make room for it or say why it cannot be done."""
-        if self.scene.refusal != NO_ROOM:
+    def retry(self, dets: Floats, elapsed: float, view: View) -> Floats:
+        """After a refused step, make room for it, or say why it cannot be done."""
+        rows = None
+        if self.scene.refusal == NO_ROOM:
+            live, old = self.scene.live, self.tracks
+            self.tracks = np.zeros(2 * (live + len(dets)), self.TRACK)
+            self.tracks[:live] = old[:live]
+            rows = self.step(dets, elapsed, view)
+        if rows is None:
             raise InputError(_MESSAGES[self.scene.refusal])
-        live = self.scene.live
-        self.tracks = np.concatenate([self.tracks, np.zeros(live + len(dets), self.TRACK)], dtype=self.TRACK)
+        return rows
+
+    def exchange_ids(self, moves: Mapping[int, int]) -> None:
+        ids = self.tracks["id"][: self.scene.live]
+        ids[:] = [moves.get(old, old) for old in ids.tolist()]

@@ -11,17 +11,17 @@ import numpy as np
 from fishtrack.kernels import kalman
 from fishtrack.kernels.assignment import UNMATCHED, assign
 from fishtrack.kernels.boxes import BOX, centre, iou, place, size
-from fishtrack.kernels.jit import entry, kernel, loop
+from fishtrack.kernels.jit import Direct, kernel, loop
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Record, Records, record
 from fishtrack.kernels.rows import COLUMNS, write_row
 from fishtrack.kernels.votes import VOTES, open_vote, vote
-from fishtrack.methods.base import ACCEPTED, SCENE_FIELDS, TOO_CROWDED, Method, admit
-from fishtrack.options import OptionError, Options, option
+from fishtrack.methods.base import ACCEPTED, SCENE_FIELDS, TOO_CROWDED, Method, MethodOptions, View, admit
+from fishtrack.options import OptionError, option
 
 
 @dataclass(frozen=True)
-class ByteTrackOptions(Options):
+class ByteTrackOptions(MethodOptions):
     track_thresh: float = option(0.5, high=1)
     """Boxes that score above this are matched first. A new track needs 0.1 more."""
     match_thresh: float = option(0.8, high=1)
@@ -32,6 +32,7 @@ class ByteTrackOptions(Options):
     """Boxes that score no more than this are ignored."""
     per_class: bool = False
     """Match a track only to boxes of its own class."""
+    appearance: bool = False
 
 
 UNCONFIRMED, TRACKED, LOST, REMOVED = range(4)
@@ -78,20 +79,20 @@ class ByteTrack(Method):
     TRACK = TRACK
     SCENE = SCENE
 
-    def __init__(self, options: ByteTrackOptions, fps: float, count: int | None) -> None:
+    def __init__(self, options: ByteTrackOptions, fps: float, count: int | None, has_states: bool) -> None:
         if count is not None:
             raise OptionError("bytetrack cannot use a count: leave it out, or choose the fish method")
-        super().__init__(options, fps, count)
+        super().__init__(options, fps, count, has_states)
         scene = self.scene
         scene.fps, scene.max_frames_lost = fps, int(fps / 30 * options.track_buffer)
         scene.track_thresh, scene.match_thresh = options.track_thresh, options.match_thresh
         scene.detection_thresh, scene.per_class = options.detection_thresh, options.per_class
 
-    def step(self, dets: Floats, elapsed: float) -> Floats | None:
-        return _step(dets, elapsed, self.tracks, self.scenes)
+    def step(self, dets: Floats, elapsed: float, view: View) -> Floats | None:
+        return _step.call(dets, elapsed, self.tracks, self.scenes)
 
 
-@entry
+@Direct
 def _step(rows: Floats, elapsed: float, storage: Records, scenes: Records) -> Floats | None:
     scene = scenes[0]
     detections = admit(rows, storage, scene)
@@ -215,7 +216,13 @@ def _follow(track: Record, j: int, detections: Records, scene: Record) -> None:
         kalman.correct(track.y, y, noise)
         kalman.correct(track.height, height, noise)
         kalman.correct(track.aspect, width / height, ASPECT_MEASUREMENT_NOISE**2)
-        place(track.box, track.x.value, track.y.value, track.aspect.value * track.height.value, track.height.value)
+        place(
+            track.box,
+            track.x.value,
+            track.y.value,
+            track.aspect.value * track.height.value,
+            track.height.value,
+        )
         _note(track, detection, scene)
         track.status = TRACKED
     elif track.status == UNCONFIRMED or track.expired:

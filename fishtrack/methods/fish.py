@@ -7,19 +7,20 @@ import numpy as np
 
 from fishtrack.kernels import motion as model
 from fishtrack.kernels.assignment import UNMATCHED, assign
-from fishtrack.kernels.boxes import BOX, area, intersection, iou, place
-from fishtrack.kernels.jit import entry, loop
+from fishtrack.kernels.boxes import BOX, area, intersection, iou, place, size
+from fishtrack.kernels.jit import Direct, loop
+from fishtrack.kernels.looks import distance_to, doubt, find_portrait
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Record, Records, record
 from fishtrack.kernels.rows import COLUMNS, NO_DETECTION, write_row
 from fishtrack.kernels.votes import VOTES, open_vote, vote
 from fishtrack.methods import roster
-from fishtrack.methods.base import ACCEPTED, SCENE_FIELDS, TOO_CROWDED, Method, admit
-from fishtrack.options import Options, option
+from fishtrack.methods.base import ACCEPTED, SCENE_FIELDS, TOO_CROWDED, Method, MethodOptions, View, admit
+from fishtrack.options import option
 
 
 @dataclass(frozen=True)
-class FishOptions(Options):
+class FishOptions(MethodOptions):
     memory: float = option(8.0, high=3600)
     """Seconds for which a lost fish can get its id back by position. With `count` there is no limit."""
     predict: float = option(0.2, high=3600)
@@ -49,12 +50,24 @@ SCENE = record(
     predict=float,
     per_class=bool,
 )
-# How a detection lies among the tracks: its IoU with a box that another fish took, and the share of a
-# missed fish that it covers.
-_COMPANY = record(duplicate=float, merged=float)
+# What is worked out once for each detection. `worth` is what matching it gains before costs, `duplicate`
+# its IoU with a box that another fish took, and `merged` the share of a missed fish that it covers.
+# Of the fish that could match it, it looks most like the portrait `likest`, at that `distance`.
+_NOTE = record(
+    log_width=float,
+    log_height=float,
+    strength=float,
+    worth=float,
+    duplicate=float,
+    merged=float,
+    likest=int,
+    distance=float,
+)
 
-SHORTEST_STEP = 1e-4  # seconds
-LONGEST_STEP = 3600.0
+# Gains and costs are log likelihood ratios.
+MATCH_WORTH = 6.3  # a detection that fits, against clutter
+WORTH_OF_SCORE = 3.4
+GAP_COST = 1.2
 GATE = 4.0  # standard deviations
 WIDEST_GATE = 8.0  # body sizes
 COASTING = 2.0  # seconds; after that a lost fish can only return through a new track
@@ -83,25 +96,27 @@ class Fish(Method):
     TRACK = TRACK
     SCENE = SCENE
 
-    def __init__(self, options: FishOptions, fps: float, count: int | None) -> None:
-        super().__init__(options, fps, count)
+    def __init__(self, options: FishOptions, fps: float, count: int | None, has_states: bool) -> None:
+        super().__init__(options, fps, count, has_states)
         scene = self.scene
         scene.count, scene.per_class = count or 0, options.per_class
         scene.memory, scene.predict = options.memory, options.predict
         model.first_dynamics(scene.dynamics)
 
-    def step(self, dets: Floats, elapsed: float) -> Floats | None:
-        return _step(dets, elapsed, self.tracks, self.scenes)
+    def step(self, dets: Floats, elapsed: float, view: View) -> Floats | None:
+        return _step.call(dets, elapsed, self.tracks, self.scenes, view.looks, view.portraits)
 
 
-@entry
-def _step(rows: Floats, elapsed: float, storage: Records, scenes: Records) -> Floats | None:
+@Direct
+def _step(
+    rows: Floats, elapsed: float, storage: Records, scenes: Records, looks: Records, portraits: Records
+) -> Floats | None:
     scene = scenes[0]
     detections = admit(rows, storage, scene)
     if scene.refusal != ACCEPTED:
         return None
     tracks = storage[: scene.live]
-    seconds = min(max(elapsed, SHORTEST_STEP), LONGEST_STEP)
+    seconds = model.usable_step(elapsed)
 
     windows, predictions = np.empty(len(tracks), BOX), np.empty(len(tracks), model.MOTION)
     _look_ahead(tracks, seconds, scene, predictions, windows)
@@ -110,25 +125,29 @@ def _step(rows: Floats, elapsed: float, storage: Records, scenes: Records) -> Fl
         scene.refusal = TOO_CROWDED
         return None
 
-    sightings, company = np.empty(len(detections), model.SIGHTING), np.empty(len(detections), _COMPANY)
-    _open_frame(tracks, predictions, detections, seconds, scene, sightings)
+    notes = np.empty(len(detections), _NOTE)
+    _open_frame(tracks, predictions, detections, seconds, scene, notes)
     scene.skipped += len(rows) - len(detections)
-    _weigh(pairs, tracks, detections, sightings, scene)
+    _weigh(pairs, tracks, detections, notes, scene)
+    if len(looks):
+        _weigh_looks(pairs, tracks, detections, notes, looks, portraits)
     matches, columns = assign(pairs, len(tracks), len(detections))
 
-    _find_company(pairs, tracks, detections, matches, company)
-    waiting = _follow_all(tracks, matches, detections, sightings, company, seconds, scene)
-    waiting += _start_all(storage, columns, detections, sightings, company, scene)
+    _find_company(pairs, tracks, detections, matches, notes)
+    waiting = _follow_all(tracks, detections, notes, seconds, scene)
+    waiting += _start_all(storage, columns, detections, notes, scene)
     model.learn(scene.dynamics)
     if waiting:
-        roster.hand_out_ids(storage[: scene.live], sightings, scene)
+        roster.hand_out_ids(storage[: scene.live], scene)
 
     output = np.empty((scene.live, COLUMNS))
     return output[: _report_and_sweep(storage, scene, output)]
 
 
 @loop
-def _look_ahead(tracks: Records, seconds: float, scene: Record, predictions: Records, windows: Records) -> None:
+def _look_ahead(
+    tracks: Records, seconds: float, scene: Record, predictions: Records, windows: Records
+) -> None:
     """Predict on the side, since the frame may yet be refused."""
     steps = model.strides(seconds)
     for i, track in enumerate(tracks):
@@ -144,45 +163,78 @@ def _look_ahead(tracks: Records, seconds: float, scene: Record, predictions: Rec
 
 @loop
 def _open_frame(
-    tracks: Records, predictions: Records, detections: Records, seconds: float, scene: Record, sightings: Records
+    tracks: Records, predictions: Records, detections: Records, seconds: float, scene: Record, notes: Records
 ) -> None:
     scene.frame_time = seconds
     for i, track in enumerate(tracks):
         track.motion = predictions[i]
     level = model.score_level(detections, seconds, scene.dynamics)
     for j, detection in enumerate(detections):
-        model.sight(sightings[j], detection, model.strength_of(detection.score, level))
+        note, (width, height) = notes[j], size(detection)
+        note.log_width, note.log_height = math.log(width), math.log(height)
+        note.strength, note.duplicate, note.merged = model.strength_of(detection.score, level), 0.0, 0.0
+        note.worth = MATCH_WORTH + WORTH_OF_SCORE * math.log(note.strength + 0.01)
 
 
 @loop
-def _weigh(pairs: Records, tracks: Records, detections: Records, sightings: Records, scene: Record) -> None:
+def _sighting(detection: Record, note: Record) -> model.Sighting:
+    blur = 1 + MERGED_BLUR * note.merged**2
+    return model.sighting_from(detection, note.log_width, note.log_height, note.strength, blur)
+
+
+@loop
+def _weigh(pairs: Records, tracks: Records, detections: Records, notes: Records, scene: Record) -> None:
     for pair in pairs:
-        track, seen = tracks[pair.row], sightings[pair.column]
-        gain = seen.worth - model.cost(track.motion, seen, scene.dynamics)
+        track, detection, note = tracks[pair.row], detections[pair.column], notes[pair.column]
+        gain = note.worth - model.cost(track.motion, _sighting(detection, note), scene.dynamics)
         if track.detection == UNMATCHED:
-            gain -= model.GAP_COST * math.log(max(track.motion.unseen / scene.frame_time, 1.0))
+            gain -= GAP_COST * math.log(max(track.motion.unseen / scene.frame_time, 1.0))
         if not track.confirmed:
             gain -= TENTATIVE_COST
-        is_barred = scene.per_class and detections[pair.column].class_id != track.box.class_id
+        is_barred = scene.per_class and detection.class_id != track.box.class_id
         pair.gain = 0.0 if is_barred else gain
 
 
 @loop
-def _find_company(pairs: Records, tracks: Records, detections: Records, matches: Records, company: Records) -> None:
-    for near in company:
-        near.duplicate = near.merged = 0.0
+def _weigh_looks(
+    pairs: Records, tracks: Records, detections: Records, notes: Records, looks: Records, portraits: Records
+) -> None:
+    """Count against a pair if the box looks clearly more like a rival. Looks alone never leave a box unmatched."""
+    for note in notes:
+        note.likest, note.distance = UNMATCHED, math.inf
+    for is_second_pass in (False, True):
+        for pair in pairs:
+            note, look = notes[pair.column], looks[detections[pair.column].index]
+            found = (
+                find_portrait(portraits, tracks[pair.row].id) if pair.gain > 0 and look.visible else UNMATCHED
+            )
+            if found == UNMATCHED or found == note.likest:
+                continue
+            distance = distance_to(portraits[found], look.roots)
+            if is_second_pass:
+                against = doubt(portraits[found], distance, portraits[note.likest], note.distance)
+                pair.gain = max(pair.gain - against, 1e-6)
+            elif distance < note.distance:
+                note.likest, note.distance = found, distance
+
+
+@loop
+def _find_company(
+    pairs: Records, tracks: Records, detections: Records, matches: Records, notes: Records
+) -> None:
     for i, track in enumerate(tracks):
         track.detection = matches[i].column
-        if track.detection == UNMATCHED and track.motion.unseen <= max(roster.BRIEFLY, COASTING):
+        if track.detection == UNMATCHED:
             model.place_box(track.box, track.motion)
     for pair in pairs:
-        track, detection, near = tracks[pair.row], detections[pair.column], company[pair.column]
+        track, detection, note = tracks[pair.row], detections[pair.column], notes[pair.column]
         if track.detection == pair.column or not track.confirmed:
             continue
         if track.detection != UNMATCHED:
-            near.duplicate = max(near.duplicate, iou(detections[track.detection], detection, 0.0))
-        elif track.motion.unseen < roster.BRIEFLY:
-            near.merged = max(near.merged, intersection(track.box, detection, 0.0) / (area(track.box, 0.0) + 1e-300))
+            note.duplicate = max(note.duplicate, iou(detections[track.detection], detection, 0.0))
+        else:
+            covered = intersection(track.box, detection, 0.0) / (area(track.box, 0.0) + 1e-300)
+            note.merged = max(note.merged, covered)
 
 
 @loop
@@ -195,10 +247,8 @@ def novelty(strength: float, duplicate: float, age: float) -> float:
 @loop
 def _follow_all(
     tracks: Records,
-    matches: Records,
     detections: Records,
-    sightings: Records,
-    company: Records,
+    notes: Records,
     seconds: float,
     scene: Record,
 ) -> int:
@@ -207,8 +257,8 @@ def _follow_all(
     for track in tracks:
         j, strength = track.detection, 0.0
         if j != UNMATCHED:
-            _follow(track, detections[j], sightings[j], company[j], scene)
-            strength = sightings[j].strength
+            _follow(track, detections[j], notes[j], scene)
+            strength = notes[j].strength
             waiting += roster.is_waiting(track)
         else:
             track.box.index = NO_DETECTION
@@ -226,13 +276,14 @@ def _is_remembered(track: Record, scene: Record) -> bool:
 
 
 @loop
-def _follow(track: Record, detection: Record, seen: Record, near: Record, scene: Record) -> None:
-    motion = track.motion
-    seen.blur *= 1 + MERGED_BLUR * near.merged**2
+def _follow(track: Record, detection: Record, note: Record, scene: Record) -> None:
+    motion, seen = track.motion, _sighting(detection, note)
     is_steady = motion.unseen == scene.frame_time and motion.age > 2.5 * scene.frame_time
     model.absorb(motion, seen, scene.dynamics, track.confirmed and is_steady and seen.strength > 0.5)
     if not track.confirmed:
-        track.evidence += min(scene.frame_time, LONGEST_VOTE) * novelty(seen.strength, near.duplicate, motion.age)
+        track.evidence += min(scene.frame_time, LONGEST_VOTE) * novelty(
+            seen.strength, note.duplicate, motion.age
+        )
         track.confirmed = track.evidence >= CONFIRMING_EVIDENCE
         track.ended = track.evidence < -CONFIRMING_EVIDENCE
     place(
@@ -247,16 +298,14 @@ def _follow(track: Record, detection: Record, seen: Record, near: Record, scene:
 
 
 @loop
-def _start_all(
-    storage: Records, columns: Records, detections: Records, sightings: Records, company: Records, scene: Record
-) -> int:
+def _start_all(storage: Records, columns: Records, detections: Records, notes: Records, scene: Record) -> int:
     """Start a track on each free box that might be a fish. Returns how many wait for an id."""
     waiting = 0
-    for j, seen in enumerate(sightings):
-        evidence = novelty(seen.strength, company[j].duplicate, 0.0)
+    for j, note in enumerate(notes):
+        evidence = novelty(note.strength, note.duplicate, 0.0)
         if columns[j].row != UNMATCHED or evidence < WEAKEST_BIRTH - CLUTTER_STRENGTH:
             continue
-        track, detection = storage[scene.live], detections[j]
+        track, detection, seen = storage[scene.live], detections[j], _sighting(detections[j], note)
         scene.live += 1
         track.id, track.detection, track.box, track.ended = roster.NO_ID, j, detection, False
         track.evidence = min(scene.frame_time, LONGEST_VOTE) * evidence

@@ -12,7 +12,7 @@ import numpy as np
 from fishtrack.kernels.assignment import UNMATCHED, assign
 from fishtrack.kernels.boxes import BOX, place
 from fishtrack.kernels.jit import kernel, loop
-from fishtrack.kernels.motion import blend, cost
+from fishtrack.kernels.motion import Sighting, blend, cost, sighting_of
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Record, Records, record
 from fishtrack.kernels.rows import MAX_VALUE
@@ -37,7 +37,7 @@ HOLDER_MARGIN = 0.1
 
 
 @loop
-def open_standing(standing: Record, seen: Record) -> None:
+def open_standing(standing: Record, seen: Sighting) -> None:
     standing.presence, standing.roamed = seen.strength / 10, 0.0
     standing.first_x, standing.first_y = seen.x, seen.y
 
@@ -63,11 +63,11 @@ def is_waiting(track: Record) -> bool:
 
 
 @kernel
-def hand_out_ids(tracks: Records, sightings: Records, scene: Record) -> None:
+def hand_out_ids(tracks: Records, scene: Record) -> None:
     waiting, lost = np.empty(len(tracks), BOX), np.empty(len(tracks), BOX)
     waiting_count, lost_count = _list_candidates(tracks, scene, waiting, lost)
     pairs, _ = touching_pairs(lost[:lost_count], waiting[:waiting_count])
-    _weigh_returns(pairs, tracks, sightings, scene, waiting, lost)
+    _weigh_returns(pairs, tracks, scene, waiting, lost)
     _, columns = assign(pairs, lost_count, waiting_count)
     _settle(tracks, scene, waiting, lost, columns)
 
@@ -90,14 +90,12 @@ def _list_candidates(tracks: Records, scene: Record, waiting: Records, lost: Rec
 
 
 @loop
-def _weigh_returns(
-    pairs: Records, tracks: Records, sightings: Records, scene: Record, waiting: Records, lost: Records
-) -> None:
+def _weigh_returns(pairs: Records, tracks: Records, scene: Record, waiting: Records, lost: Records) -> None:
     is_full = 0 < scene.count <= scene.last_id
     for pair in pairs:
         old, new = tracks[lost[pair.row].index].motion, tracks[waiting[pair.column].index]
         together = max(new.motion.age - old.unseen + scene.frame_time, 0.0)
-        pair.gain = RETURN_WORTH - cost(old, sightings[new.detection], scene.dynamics)
+        pair.gain = RETURN_WORTH - cost(old, sighting_of(new.box, new.motion.strength), scene.dynamics)
         pair.gain -= COEXISTENCE_COST * together + (0.0 if is_full else ABSENCE_COST * old.unseen)
         if is_full and together < BRIEFLY + scene.frame_time:
             pair.gain += PATIENCE * min(new.motion.age, old.unseen)

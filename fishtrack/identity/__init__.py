@@ -1,0 +1,1 @@
+"""Who is who: appearance, id correction, and refinement with hindsight."""

@@ -1,0 +1,74 @@
+"""The gallery file: JSON, with each named fish's histograms."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fishtrack.errors import InputError
+from fishtrack.kernels.looks import LENGTH, MAX_VIEWS, PORTRAIT
+from fishtrack.kernels.records import Floats, Records
+
+FORMAT, VERSION = "fishtrack gallery", 1
+_SPREAD = ("usual", "deviation", "limit")
+
+
+class Album(NamedTuple):
+    """Named portraits, and the median BGR of the frames that they were taken from (0 if too dark to tell)."""
+
+    names: list[str]
+    portraits: Records
+    light: Floats
+
+
+def write_album(path: str | os.PathLike[str], album: Album) -> None:
+    fish = [
+        {
+            "name": name,
+            **{field: float(portrait[field]) for field in _SPREAD},
+            "histograms": (portrait["views"][: portrait["stored"]].astype(float) ** 2).round(8).tolist(),
+        }
+        for name, portrait in zip(album.names, album.portraits, strict=True)
+    ]
+    text = json.dumps({"format": FORMAT, "version": VERSION, "light": album.light.tolist(), "fish": fish})
+    path = Path(path).expanduser()
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_album(path: str | os.PathLike[str]) -> Album:
+    try:
+        content = json.loads(Path(path).expanduser().read_bytes())
+        if content["format"] != FORMAT:
+            raise ValueError(f"its format is {content['format']!r}")
+        if content["version"] <= VERSION:
+            return _album_of(content)
+    except OSError as error:
+        raise InputError(f"Cannot read the gallery {path}: {error.strerror}") from None
+    except (KeyError, TypeError, ValueError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is not a fishtrack gallery, or is damaged: {cause}") from None
+    raise InputError(f"{path} is a gallery of version {content['version']}: it needs a newer fishtrack")
+
+
+def _album_of(content: dict[str, Any]) -> Album:
+    names = [str(fish["name"]) for fish in content["fish"]]
+    if len(set(names)) < len(names):
+        raise ValueError("two fish have the same name")
+    portraits = np.zeros(len(names), PORTRAIT)
+    for name, portrait, fish in zip(names, portraits, content["fish"], strict=True):
+        histograms = np.array(fish["histograms"], float).reshape(-1, LENGTH)
+        if not (
+            0 < len(histograms) <= MAX_VIEWS and (histograms >= 0).all() and np.allclose(histograms.sum(1), 1)
+        ):
+            raise ValueError(f"{name} does not have 1 to {MAX_VIEWS} histograms that each add up to 1")
+        portrait["views"][: len(histograms)], portrait["stored"] = np.sqrt(histograms), len(histograms)
+        for field in _SPREAD:
+            portrait[field] = float(fish[field])
+    return Album(names, portraits, np.array(content["light"], float).reshape(3))

@@ -1,0 +1,76 @@
+"""Refinement: from a recording's detections and first ids to better ids, and the crossings left in doubt."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fishtrack.identity import census
+from fishtrack.identity.chains import Footage, link_by_id, list_chains
+from fishtrack.identity.ghosts import drop_ghosts
+from fishtrack.identity.relink import DOUBT, LONGEST_LINK, relink
+from fishtrack.kernels.motion import DYNAMICS, first_dynamics
+from fishtrack.kernels.records import Integers, Records
+
+Progress = Callable[[int, int], None]
+
+SAME_CROSSING = 1.0  # seconds
+ODDS_TEMPER = 2.5  # the model takes its errors to be independent, and so is too sure by about this factor
+
+
+class Crossing(NamedTuple):
+    """Two fish that may have been swapped. `confidence` that they were not runs from 0.5 to 1."""
+
+    frame: int
+    time: float
+    ids: tuple[int, int]
+    confidence: float
+
+
+class Linked(NamedTuple):
+    ids: Integers  # for each detection; 0 for one that is no fish
+    links: Records
+    dynamics: Records
+    doubts: Records
+
+
+def link_again(footage: Footage, first_ids: Integers, count: int | None, progress: Progress | None) -> Linked:
+    dynamics = np.zeros(1, DYNAMICS)
+    first_dynamics(dynamics[0])
+    links = link_by_id(footage, first_ids, LONGEST_LINK, dynamics)
+    frames = len(footage.times)
+    # The second round joins the fragments that ghosts stood between.
+    for round_ in range(2):
+        doubts = [np.zeros(0, DOUBT)]
+        for done, found in relink(footage, links, dynamics, learn=round_ == 0):
+            doubts.append(found)
+            if progress is not None:
+                progress((round_ * frames + done) // 2, frames)
+        drop_ghosts(footage, links)
+    if count is not None:
+        census.drop_surplus(footage, links, count)
+    chains, chain_of = list_chains(footage.boxes, links)
+    chain_ids = np.arange(1, len(chains) + 1) if count is None else census.share_ids(footage, chains, count)
+    return Linked(np.append(chain_ids, 0)[chain_of], links, dynamics, np.concatenate(doubts))
+
+
+def list_crossings(footage: Footage, linked: Linked) -> list[Crossing]:
+    """One crossing for each run of doubts about two fish, the least sure first."""
+    ids, links, _, doubts = linked
+    pairs = np.sort(np.column_stack([ids[doubts["one"]], ids[doubts["other"]]]), axis=1)
+    frames = np.minimum(links["frame"][doubts["one"]], links["frame"][doubts["other"]])
+    order = np.lexsort((frames, pairs[:, 1], pairs[:, 0]))
+    order = order[(pairs[order, 0] > 0) & (pairs[order, 0] != pairs[order, 1])]
+    pairs, frames, margins = pairs[order], frames[order], doubts["margin"][order].clip(0)
+
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = np.diff(pairs, axis=0).any(axis=1) | (np.diff(footage.times[frames]) > SAME_CROSSING)
+    by_margin = np.argsort(margins, kind="stable")
+    least = by_margin[np.sort(np.unique(np.cumsum(is_first)[by_margin], return_index=True)[1])]
+    return [
+        Crossing(frame, float(footage.times[frame]), (one, other), 1 / (1 + math.exp(-margin / ODDS_TEMPER)))
+        for frame, (one, other), margin in zip(
+            frames[least].tolist(), pairs[least].tolist(), margins[least].tolist(), strict=True
+        )
+    ]

@@ -1,0 +1,304 @@
+"""Decide every link again, knowing where each fish came from and where it went.
+
+A sweep runs through the frames in one direction. At each frame it cuts all chains, which leaves the
+ends behind it and the ends ahead of it, and joins them up again in the likeliest way. The ends behind
+carry this sweep's filter, and those ahead carry the last sweep's, which ran the other way. So both
+sides of a crossing bring a position, a velocity and a shape.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fishtrack.identity.chains import EARLIER, LATER, NONE, Footage
+from fishtrack.kernels import motion as model
+from fishtrack.kernels.assignment import UNMATCHED, assign
+from fishtrack.kernels.boxes import BOX, centre, place
+from fishtrack.kernels.jit import entry, kernel, loop
+from fishtrack.kernels.kalman import disagreement
+from fishtrack.kernels.neighbours import touching_pairs
+from fishtrack.kernels.records import Record, Records, enlarged, record
+
+LONGEST_LINK = 8.0  # seconds
+BLOCK = 200_000  # detections that are swept at a time, which bounds the memory
+
+LINK_WORTH = 6.3
+LINK_SCORE_WORTH = 1.7
+TRUST_WORTH = 2.0  # for each end that is a fish beyond doubt
+JOIN_WORTH = 3.0  # more when both are, since fish do not vanish
+TRUST_TIME = 0.15  # seconds of strong boxes that put it beyond doubt
+TRUST_STRENGTH = 0.4
+LINK_GAP_COST = 1.2
+LINK_ABSENCE_COST = 0.3
+VELOCITY_WEIGHT = 1.0
+VELOCITY_TAILS = 4.0
+USUAL_SPEED = 3.0  # body sizes a second
+BUILD_MEMORY = 2.0
+BUILD_WEIGHT = 3.0
+LINK_GATE = 3.0
+LINK_RADIUS = 10.0
+DOUBTFUL_MARGIN = 6.0
+
+# One end of a cut chain. `build` is the log of its size over the last seconds.
+END = record(motion=model.MOTION, detection=int, trust=float, build=float)
+# Two detections in one frame whose chains might have been swapped there, and the log odds that they were not.
+DOUBT = record(one=int, other=int, margin=float)
+
+
+def relink(
+    footage: Footage, links: Records, dynamics: Records, *, learn: bool
+) -> Iterator[tuple[int, Records]]:
+    """Improve `links` in place, block by block. Yields the frames done so far and the block's doubts."""
+    _, starts, times, _ = footage
+    first = 0
+    while first < len(times):
+        enough = max(
+            np.searchsorted(starts, starts[first] + BLOCK), np.searchsorted(times, times[first] + 60)
+        )
+        last = int(min(enough, len(times)))
+        # Filters need a run-up, and a link that crosses the block's edge needs both its ends.
+        low = int(np.searchsorted(times, times[first] - LONGEST_LINK))
+        high = int(np.searchsorted(times, times[last - 1] + LONGEST_LINK, side="right"))
+        ends = np.zeros(starts[high] - starts[low], END)
+        _sweep(footage, links, ends, dynamics, (low, low, low, high), EARLIER, learn)
+        for direction in (LATER, EARLIER, LATER):
+            doubts = _sweep(footage, links, ends, dynamics, (low, first, last, high), direction, False)
+        yield last, doubts
+        first = last
+
+
+@entry
+def _sweep(
+    footage: Footage,
+    links: Records,
+    ends: Records,
+    scene: Records,
+    frames: tuple[int, int, int, int],
+    direction: int,
+    learn: bool,
+) -> Records:
+    """Filter from frame `low` to `high`, and decide the links again from `first` to `last`."""
+    _, starts, times, _ = footage
+    low, first, last, high = frames
+    dynamics, offset = scene[0], starts[low]
+    behind, doubts, doubt_count = np.empty(0, END), np.empty(16, DOUBT), np.int64(0)
+    for step in range(high - low):
+        frame = low + step if direction == LATER else high - 1 - step
+        if step > 0:
+            steps = model.strides(_seconds(times, frame, frame - 1 if direction == LATER else frame + 1))
+            for end in behind:
+                model.predict(end.motion, steps, dynamics)
+        if first <= frame < last:
+            ahead = np.empty(starts[frame + 1] - starts[frame] + len(behind), END)
+            ahead = ahead[: _gather(footage, links, ends, offset, behind, frame, direction, dynamics, ahead)]
+            if doubt_count + len(behind) > len(doubts):
+                doubts = enlarged(doubts, 2 * (doubt_count + len(behind)))
+            doubt_count += _rejoin(footage, links, behind, ahead, frame, direction, doubts[doubt_count:])
+        carried = np.empty(starts[frame + 1] - starts[frame] + len(behind), END)
+        behind = carried[
+            : _pass(footage, links, ends, offset, behind, frame, direction, dynamics, learn, carried)
+        ]
+        model.learn(dynamics)
+    return doubts[:doubt_count]
+
+
+@loop
+def _seconds(times: Records, one: int, other: int) -> float:
+    return model.usable_step(abs(times[one] - times[other]))
+
+
+@loop
+def _gather(
+    footage: Footage,
+    links: Records,
+    ends: Records,
+    offset: int,
+    behind: Records,
+    frame: int,
+    direction: int,
+    dynamics: Record,
+    ahead: Records,
+) -> int:
+    """List the ends ahead of the cut: this frame's detections, and those that a link jumps over it to."""
+    count = 0
+    for d in range(footage.starts[frame], footage.starts[frame + 1]):
+        if not links[d].dropped:
+            ahead[count] = ends[d - offset]
+            count += 1
+    for end in behind:
+        d = links[end.detection].neighbours[direction]
+        if d != NONE and links[d].frame != frame:
+            ahead[count] = ends[d - offset]
+            steps = model.strides(_seconds(footage.times, frame, np.int64(links[d].frame)))
+            model.predict(ahead[count].motion, steps, dynamics)
+            count += 1
+    return count
+
+
+@kernel
+def _rejoin(
+    footage: Footage,
+    links: Records,
+    behind: Records,
+    ahead: Records,
+    frame: int,
+    direction: int,
+    doubts: Records,
+) -> int:
+    """Join the ends in the likeliest way. Returns how many doubts it noted."""
+    windows, targets = np.empty(len(behind), BOX), np.empty(len(ahead), BOX)
+    _place_windows(footage.boxes, links, behind, ahead, direction, windows, targets)
+    pairs, complete = touching_pairs(windows, targets)
+    if not complete:
+        return 0
+    for pair in pairs:
+        pair.gain = _gain(behind[pair.row], ahead[pair.column], links, footage.frame_time)
+    rows, columns = assign(pairs, len(behind), len(ahead))
+    for i, end in enumerate(behind):
+        j = rows[i].column
+        links[end.detection].neighbours[direction] = NONE if j == UNMATCHED else ahead[j].detection
+    for j, end in enumerate(ahead):
+        i = columns[j].row
+        links[end.detection].neighbours[1 - direction] = NONE if i == UNMATCHED else behind[i].detection
+    return _note_doubts(pairs, rows, columns, behind, ahead, doubts)
+
+
+@loop
+def _place_windows(
+    boxes: Records,
+    links: Records,
+    behind: Records,
+    ahead: Records,
+    direction: int,
+    windows: Records,
+    targets: Records,
+) -> None:
+    for j, end in enumerate(ahead):
+        _place_gate(targets[j], end.motion, 0.0)
+    for i, end in enumerate(behind):
+        following, motion = links[end.detection].neighbours[direction], end.motion
+        reach = LINK_RADIUS * motion.size * end.trust
+        if following != NONE:
+            x, y = centre(boxes[following])
+            reach = max(abs(x - motion.x.value), abs(y - motion.y.value))
+        _place_gate(windows[i], motion, reach)
+
+
+@loop
+def _place_gate(box: Record, motion: Record, least: float) -> None:
+    spread = LINK_GATE * math.sqrt(max(motion.x.variance, motion.y.variance))
+    reach = max(motion.size / 2 + min(spread, LINK_RADIUS * motion.size), least)
+    place(box, motion.x.value, motion.y.value, 2 * reach, 2 * reach)
+
+
+@loop
+def _gain(one: Record, other: Record, links: Records, frame_time: float) -> float:
+    """The log odds that two ends, whose filters ran towards each other, are one fish."""
+    a, b = one.motion, other.motion
+    gap = a.unseen + b.unseen
+    if gap > LONGEST_LINK:
+        return 0.0
+    width, height = b.log_width.value - a.log_width.value, b.log_height.value - a.log_height.value
+    width_variance = a.log_width.variance + b.log_width.variance
+    height_variance = a.log_height.variance + b.log_height.variance
+    area = a.size * b.size
+    x, x_variance, x_speed, x_speed_variance = disagreement(a.x, b.x)
+    y, y_variance, y_speed, y_speed_variance = disagreement(a.y, b.y)
+    x_noise, y_noise = model.edge_noise(width, math.sqrt(area)), model.edge_noise(height, math.sqrt(area))
+    x_variance, y_variance = x_variance + x_noise, y_variance + y_noise
+
+    cost = model.mismatch(
+        x_variance * y_variance * width_variance * height_variance / area**2,
+        x**2 / x_variance + y**2 / y_variance,
+        width**2 / width_variance + height**2 / height_variance,
+        a.strength - b.strength,
+    )
+    usual = USUAL_SPEED**2 * area
+    speed_error = x_speed**2 / x_speed_variance + y_speed**2 / y_speed_variance
+    cost += VELOCITY_WEIGHT * (
+        0.5
+        * math.log(
+            x_speed_variance / (x_speed_variance + usual) * y_speed_variance / (y_speed_variance + usual)
+        )
+        + (VELOCITY_TAILS / 2 + 1) * math.log(1 + speed_error / VELOCITY_TAILS)
+    )
+    both = min(one.trust, other.trust)
+    cost += BUILD_WEIGHT * both * abs(one.build - other.build)
+    if gap > 1.5 * frame_time:
+        cost += LINK_GAP_COST * math.log(gap / frame_time) + LINK_ABSENCE_COST * gap
+
+    strengths = (links[one.detection].strength + 0.01) * (links[other.detection].strength + 0.01)
+    worth = LINK_WORTH + LINK_SCORE_WORTH * math.log(strengths)
+    return worth + TRUST_WORTH * (one.trust + other.trust) + JOIN_WORTH * both - cost
+
+
+@loop
+def _note_doubts(
+    pairs: Records, rows: Records, columns: Records, behind: Records, ahead: Records, doubts: Records
+) -> int:
+    """Note each two links that would have been almost as good crosswise."""
+    count = 0
+    for pair in pairs:
+        i, k = pair.row, columns[pair.column].row
+        if k <= i or rows[i].column == UNMATCHED or count == len(doubts):
+            continue
+        for back in pairs[rows[k].start : rows[k].stop]:
+            margin = rows[i].gain + rows[k].gain - pair.gain - back.gain
+            if back.column == rows[i].column and margin < DOUBTFUL_MARGIN:
+                doubt = doubts[count]
+                doubt.one, doubt.other, doubt.margin = (
+                    ahead[back.column].detection,
+                    ahead[pair.column].detection,
+                    margin,
+                )
+                count += 1
+    return count
+
+
+@loop
+def _pass(
+    footage: Footage,
+    links: Records,
+    ends: Records,
+    offset: int,
+    behind: Records,
+    frame: int,
+    direction: int,
+    dynamics: Record,
+    learn: bool,
+    carried: Records,
+) -> int:
+    """Take this frame's detections into the filters, and list the ends that are now behind."""
+    start, stop = footage.starts[frame], footage.starts[frame + 1]
+    for d in range(start, stop):
+        ends[d - offset].detection = NONE
+    count = 0
+    for end in behind:
+        following = links[end.detection].neighbours[direction]
+        if start <= following < stop:
+            ends[following - offset] = end
+        elif following != NONE or end.motion.unseen < LONGEST_LINK * max(end.trust, 0.02):
+            carried[count] = end
+            count += 1
+    for d in range(start, stop):
+        if links[d].dropped:
+            continue
+        end, strength = ends[d - offset], float(links[d].strength)
+        seen = model.sighting_of(footage.boxes[d], strength)
+        if end.detection == NONE:
+            model.begin(end.motion, seen, footage.frame_time, dynamics)
+            end.trust, end.build = 0.0, math.log(seen.size)
+        else:
+            teaches = (
+                learn and end.trust == 1 and end.motion.unseen < 1.5 * footage.frame_time and strength > 0.5
+            )
+            model.absorb(end.motion, seen, dynamics, teaches)
+            end.build = model.blend(
+                end.build, math.log(seen.size), footage.frame_time, min(BUILD_MEMORY, end.motion.age)
+            )
+        trust = end.trust + min(footage.frame_time, 0.1) * (strength - TRUST_STRENGTH) / TRUST_TIME
+        end.detection, end.trust = d, min(max(trust, 0.0), 1.0)
+        carried[count] = end
+        count += 1
+    return count

@@ -1,0 +1,156 @@
+"""Turn labelled detections into rows of tracks: smoothed, with short gaps filled."""
+
+import math
+
+import numpy as np
+
+from fishtrack.identity.chains import NONE, Footage
+from fishtrack.kernels import motion as model
+from fishtrack.kernels.boxes import BOX, centre, place
+from fishtrack.kernels.jit import entry, kernel, loop
+from fishtrack.kernels.kalman import fuse
+from fishtrack.kernels.records import Floats, Integers, Record, Records
+from fishtrack.kernels.rows import COLUMNS, write_row
+from fishtrack.kernels.votes import VOTES, open_vote, vote
+
+LONGEST_FILL = 1.0  # seconds
+FASTEST_FILL = 30.0  # body sizes a second; a faster move is a jump, and is left as one
+# Detectors' errors last for some frames, so they are larger than they look from one frame to the next.
+CENTRE_SMOOTHING = 2.0
+SHAPE_SMOOTHING = 2.0
+
+
+@entry
+def draw_tracks(footage: Footage, links: Records, ids: Integers, scene: Records) -> tuple[Floats, Integers]:
+    """Return all rows, sorted by frame and id, and where each frame's rows start.
+
+    An id of 0 is left out. The last column is the row's place in `footage.boxes`, or NONE if it is filled.
+    """
+    following, heads = _split_into_runs(footage, links, ids)
+    starts = np.zeros(len(footage.times) + 2, np.int64)
+    longest = _count_rows(links, following, heads, starts)
+
+    scene = scene.copy()
+    dynamics = scene[0]
+    dynamics.x.jitter *= CENTRE_SMOOTHING
+    dynamics.y.jitter *= CENTRE_SMOOTHING
+    dynamics.log_width.jitter *= SHAPE_SMOOTHING
+    dynamics.log_height.jitter *= SHAPE_SMOOTHING
+    rows = np.empty((starts[-1], COLUMNS))
+    members, motions = np.empty(longest, np.int64), np.empty(longest + 1, model.MOTION)
+    # Numba frees an array after its last use, whatever records point into it, so these are indexed in the loop.
+    box, votes = np.empty(1, BOX), np.empty(1, VOTES)
+    for head in heads:
+        length = _list_members(head, links, following, members)
+        box[0].class_id = _elect_class(footage.boxes, members[:length], votes[0])
+        _draw_run(footage, links, members[:length], ids[head], scene[0], motions, box[0], rows, starts[1:])
+    return rows, starts[:-1]
+
+
+@kernel
+def _split_into_runs(footage: Footage, links: Records, ids: Integers) -> tuple[Integers, Integers]:
+    """Return each detection's successor in its unbroken run, and the runs' first detections by id."""
+    following, latest = np.full(len(ids), NONE), np.full(ids.max() + 1 if len(ids) else 0, NONE)
+    is_head = ids > 0
+    for d in range(len(ids)):
+        before, latest[ids[d]] = latest[ids[d]], d
+        if ids[d] > 0 and before != NONE and _is_continuous(footage, links, before, d):
+            following[before], is_head[d] = d, False
+    heads = np.flatnonzero(is_head)
+    return following, heads[np.argsort(ids[heads], kind="mergesort")]
+
+
+@loop
+def _is_continuous(footage: Footage, links: Records, before: int, after: int) -> bool:
+    a, b = footage.boxes[before], footage.boxes[after]
+    gap = footage.times[links[after].frame] - footage.times[links[before].frame]
+    (ax, ay), (bx, by) = centre(a), centre(b)
+    reach = max(a.x2 - a.x1, a.y2 - a.y1) * (1 + FASTEST_FILL * min(gap, 0.2))
+    return gap <= LONGEST_FILL and math.hypot(bx - ax, by - ay) <= reach
+
+
+@loop
+def _count_rows(links: Records, following: Integers, heads: Integers, starts: Integers) -> int:
+    """Set starts[f + 1] to the first row of frame f. Returns the frames in the longest run."""
+    longest = 0
+    for head in heads:
+        last = head
+        while following[last] != NONE:
+            last = following[last]
+        for frame in range(links[head].frame, links[last].frame + 1):
+            starts[frame + 2] += 1
+        longest = max(longest, links[last].frame + 1 - links[head].frame)
+    for frame in range(1, len(starts)):
+        starts[frame] += starts[frame - 1]
+    return longest
+
+
+@loop
+def _list_members(head: int, links: Records, following: Integers, members: Integers) -> int:
+    """List a run's detection in each frame that it spans, or NONE."""
+    length, d = 0, head
+    while d != NONE:
+        is_here = links[d].frame == links[head].frame + length
+        members[length] = d if is_here else NONE
+        d, length = following[d] if is_here else d, length + 1
+    return length
+
+
+@loop
+def _elect_class(boxes: Records, members: Integers, votes: Record) -> float:
+    leader = boxes[members[0]].class_id
+    open_vote(votes, leader)
+    for d in members:
+        if d != NONE:
+            leader = vote(votes, boxes[d].class_id, boxes[d].score)
+    return leader
+
+
+@loop
+def _draw_run(
+    footage: Footage,
+    links: Records,
+    members: Integers,
+    track_id: int,
+    dynamics: Record,
+    motions: Records,
+    box: Record,
+    rows: Floats,
+    cursors: Integers,
+) -> None:
+    """Filter backwards, then forwards, and report what the two agree on."""
+    boxes, _, times, frame_time = footage
+    first, last, motion = links[members[0]].frame, len(members) - 1, motions[len(members)]
+    for k in range(last, -1, -1):
+        if k < last:
+            model.predict(
+                motion, model.strides(model.usable_step(times[first + k + 1] - times[first + k])), dynamics
+            )
+            motions[k] = motion
+        _take(motion, members[k], k == last, footage, links, dynamics)
+    for k, d in enumerate(members):
+        if k > 0:
+            model.predict(
+                motion, model.strides(model.usable_step(times[first + k] - times[first + k - 1])), dynamics
+            )
+        _take(motion, d, k == 0, footage, links, dynamics)
+        if k < last:
+            later = motions[k]
+            width, height = fuse(motion.log_width, later.log_width), fuse(motion.log_height, later.log_height)
+            place(box, fuse(motion.x, later.x), fuse(motion.y, later.y), math.exp(width), math.exp(height))
+        else:
+            model.place_box(box, motion)
+        box.index = d
+        box.score = box.score if d == NONE else boxes[d].score
+        write_row(rows, cursors[first + k], box, track_id)
+        cursors[first + k] += 1
+
+
+@loop
+def _take(motion: Record, d: int, is_first: bool, footage: Footage, links: Records, dynamics: Record) -> None:
+    if d != NONE:
+        seen = model.sighting_of(footage.boxes[d], float(links[d].strength))
+        if is_first:
+            model.begin(motion, seen, footage.frame_time, dynamics)
+        else:
+            model.absorb(motion, seen, dynamics, False)

@@ -1,0 +1,151 @@
+"""Cut a fish out of a frame: a thumbnail of its box, and a mask of its body."""
+
+import numpy as np
+
+from fishtrack.kernels.jit import loop
+from fishtrack.kernels.records import Image, Integers
+
+SIDE = 24  # of a thumbnail: the work for each fish is the same at any resolution
+_LEVELS = 64  # contrast beyond this is all fish
+_FAINTEST = 4
+
+BACKGROUND, BODY = 0, 1
+_RAW, _WALL, _FIRST_BLOB = 2, 3, 4
+
+
+@loop
+def sample(frame: Image, x1: float, y1: float, x2: float, y2: float, patch: Image) -> None:
+    """Fill the BGR `patch` with the nearest pixels of the box's part that is inside the (H, W, 1 or 3) frame."""
+    height, width, channels = frame.shape
+    x1, x2 = min(max(x1, 0.0), width - 1.0), min(max(x2, 0.0), float(width))
+    y1, y2 = min(max(y1, 0.0), height - 1.0), min(max(y2, 0.0), float(height))
+    rows, columns, _ = patch.shape
+    # In 16.16 fixed point, which spares a conversion for each pixel.
+    step = int(max(x2 - x1, 0.0) / columns * 65536)
+    green, red = (1, 2) if channels > 1 else (0, 0)
+    for i in range(rows):
+        y = np.uint64(min(int(y1 + (i + 0.5) * max(y2 - y1, 0.0) / rows), height - 1))
+        position = int(x1 * 65536) + step // 2
+        for j in range(columns):
+            x = np.uint64(position >> 16)
+            patch[i, j, 0], patch[i, j, 1], patch[i, j, 2] = (
+                frame[y, x, 0],
+                frame[y, x, green],
+                frame[y, x, red],
+            )
+            position += step
+
+
+@loop
+def grey(patch: Image, i: int, j: int) -> int:
+    """ITU-R 601 luma, rounded as Pillow does."""
+    blue, green, red = np.int64(patch[i, j, 0]), np.int64(patch[i, j, 1]), np.int64(patch[i, j, 2])
+    return (7471 * blue + 38470 * green + 19595 * red + 32768) >> 16
+
+
+WIDE = SIDE + 2  # masks have a wall around them, so that no neighbour is out of bounds
+SCRATCH = 2 * WIDE * WIDE + _LEVELS
+
+
+@loop
+def find_body(patch: Image, mask: Integers, scratch: Integers) -> None:
+    """Set mask[(i + 1) * WIDE + j + 1] to BODY where the fish is, by the guppy paper's steps.
+
+    The grey image is each pixel's difference from the colour of the patch's rim, so that light, dark and
+    patterned fish all stand out. It is blurred and binarised, and its largest contour is filled.
+    """
+    contrast, counts = scratch[: WIDE * WIDE], scratch[2 * WIDE * WIDE :]
+    _contrast_with_rim(patch, contrast)
+    _blur(contrast, mask, counts)
+    threshold = max(_otsu(counts), _FAINTEST)
+    for i in range(WIDE):
+        for j in range(WIDE):
+            is_inside = 0 < i <= SIDE and 0 < j <= SIDE
+            mask[i * WIDE + j] = (
+                (_RAW if mask[i * WIDE + j] > threshold else BACKGROUND) if is_inside else _WALL
+            )
+    _fill_largest_contour(mask, scratch)
+
+
+@loop
+def _contrast_with_rim(patch: Image, contrast: Integers) -> None:
+    blue = green = red = 0
+    for k in range(SIDE - 1):
+        for i, j in ((0, k), (k, SIDE - 1), (SIDE - 1, k + 1), (k + 1, 0)):
+            blue += np.int64(patch[i, j, 0])
+            green += np.int64(patch[i, j, 1])
+            red += np.int64(patch[i, j, 2])
+    rim = 4 * (SIDE - 1)
+    blue, green, red = blue // rim, green // rim, red // rim
+    for k in range(WIDE * WIDE):
+        contrast[k] = 0
+    for i in range(SIDE):
+        for j in range(SIDE):
+            b, g, r = np.int64(patch[i, j, 0]), np.int64(patch[i, j, 1]), np.int64(patch[i, j, 2])
+            difference = max(abs(b - blue), max(abs(g - green), abs(r - red)))
+            contrast[np.uint64((i + 1) * WIDE + j + 1)] = min(difference, _LEVELS - 1)
+
+
+@loop
+def _blur(image: Integers, blurred: Integers, counts: Integers) -> None:
+    """A 3x3 mean, and the histogram of the result."""
+    for level in range(_LEVELS):
+        counts[level] = 0
+    for i in range(1, SIDE + 1):
+        row = i * WIDE
+        left, middle = 0, image[row + 1 - WIDE] + image[row + 1] + image[row + 1 + WIDE]
+        for k in range(row + 2, row + SIDE + 2):
+            right = image[np.uint64(k - WIDE)] + image[np.uint64(k)] + image[np.uint64(k + WIDE)]
+            level = np.uint64(left + middle + right) // np.uint64(9)
+            blurred[np.uint64(k - 1)] = level
+            counts[level] += 1
+            left, middle = middle, right
+
+
+@loop
+def _otsu(counts: Integers) -> int:
+    """The level that best splits a histogram in two."""
+    total = whole_sum = 0
+    for level in range(len(counts)):
+        total, whole_sum = total + counts[level], whole_sum + level * counts[level]
+    best, best_split, below, below_sum = 0, 0.0, 0, 0
+    for level in range(len(counts)):
+        below, below_sum = below + counts[level], below_sum + level * counts[level]
+        if 0 < below < total:
+            split = (whole_sum * below - below_sum * total) ** 2 / (below * (total - below))
+            if split > best_split:
+                best, best_split = level, split
+    return best
+
+
+@loop
+def _fill_largest_contour(mask: Integers, stack: Integers) -> None:
+    largest, largest_area, blob = _FIRST_BLOB, 0, _FIRST_BLOB
+    for k in range(WIDE, WIDE * (WIDE - 1)):
+        if mask[k] == _RAW:
+            area = _flood(mask, k, blob, stack)
+            if area > largest_area:
+                largest, largest_area = blob, area
+            blob += 1
+    # Row by row, from the body's first pixel to its last. With no body, the whole box is the fish.
+    for i in range(1, SIDE + 1):
+        first, last = (WIDE, 0) if largest_area else (3, SIDE - 2 if 2 < i < SIDE - 1 else 0)
+        for j in range(1, SIDE + 1):
+            if mask[np.uint64(i * WIDE + j)] == largest:
+                first, last = min(first, j), j
+        for j in range(WIDE):
+            mask[np.uint64(i * WIDE + j)] = BODY if first <= j <= last else BACKGROUND
+
+
+@loop
+def _flood(mask: Integers, seed: int, blob: int, queue: Integers) -> int:
+    queue[0], mask[seed] = seed, blob
+    done, queued = 0, 1
+    while done < queued:
+        k = queue[np.uint64(done)]
+        done += 1
+        for neighbour in (k - 1, k + 1, k - WIDE, k + WIDE):
+            if mask[np.uint64(neighbour)] == _RAW:
+                mask[np.uint64(neighbour)], queue[np.uint64(queued)] = blob, neighbour
+                queued += 1
+    return queued
