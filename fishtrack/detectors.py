@@ -83,12 +83,9 @@ class InRegion:
     """
 
     def __init__(self, detector: Detector, region: Sequence[float]) -> None:
-        if len(region) != 4 or not (
-            0 <= region[0] < region[2] < np.inf and 0 <= region[1] < region[3] < np.inf
-        ):
-            raise InputError(
-                f"A region is x1, y1, x2, y2 in pixels, with 0 <= x1 < x2 and 0 <= y1 < y2. Got {tuple(region)}."
-            )
+        x1, y1, x2, y2 = region if len(region) == 4 else (0, 0, 0, 0)
+        if not (0 <= x1 < x2 < np.inf and 0 <= y1 < y2 < np.inf):
+            raise InputError(f"A region is x1, y1, x2, y2, with 0 <= x1 < x2 and 0 <= y1 < y2, not {region}")
         self.detector = detector
         self.region = tuple(round(edge) for edge in region)
 

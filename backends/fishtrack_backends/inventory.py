@@ -19,7 +19,7 @@ def runtimes() -> list[tuple[str, str]]:
 def _onnxruntime() -> list[tuple[str, str]]:
     from fishtrack_backends.runtimes.onnx_runtime import cuda_fault
 
-    fault = cuda_fault()
+    fault = cuda_fault("cuda")
     cuda = f"does not work: {fault}" if fault else "works"
     return [("ONNX Runtime", libraries.onnxruntime().__version__), ("  cpu", "works"), ("  cuda", cuda)]
 

@@ -37,7 +37,7 @@ class ModelOptions(Options):
     family: str | None = None  # overrules what is recognised
     classes: Sequence[str] | None = None  # names, for a file that has none
     score: float = option(0.1, 0.001, 1)  # low, because trackers use weak boxes to follow hidden fish
-    nms: float | None = option(None, 0, 1)  # IoU above which the weaker box of a class goes
+    nms: float | None = None  # IoU above which the weaker box of a class goes
     size: int | None = None  # pixels, the input's longer side
     rect: bool = True  # pad to the frame's shape, not to the export's
     tile: int | None = None  # pixels of the frame
@@ -49,6 +49,8 @@ class ModelOptions(Options):
         super().__post_init__()
         if self.family is not None:
             check_choice("family", self.family, FAMILIES)
+        if self.nms is not None:
+            check_number("nms", self.nms, 0, 1)
         limits = {"size": (32, 8192), "tile": (64, 16384), "threads": (1, 1024), "batch": (1, 256)}
         for name, (low, high) in limits.items():
             if (value := getattr(self, name)) is not None:
@@ -79,17 +81,17 @@ class ModelDetector:
         chosen, where = choose_runtime(self.graph, runtime, device, options.precision)
         threads = options.threads or cv2.getNumberOfCPUs()
         self._options = options
-        self._network = Network(self.graph, chosen, threads)
+        self.network = Network(self.graph, chosen, threads)
         self.family = self._recognise(options.family)
         if self.family.decode is yolox_decoded and (raw := without_decoding(self.graph)):
-            self._network = Network(raw, chosen, threads)
+            self.network = Network(raw, chosen, threads)
             self.family = self._recognise(self.family.name)
         self.classes = self.family.classes
         if options.classes is not None:
             self._name_classes(class_names(options.classes))
         self.description = f"{self.family.name} on {where}"
         if options.size:
-            self._check_size()
+            self._check_size(options.size)
 
     def __repr__(self) -> str:
         return f"<{self.graph.path.name}: {self.description}>"
@@ -99,10 +101,8 @@ class ModelDetector:
 
     def stream(self, frames: Iterable[Frame]) -> Iterator[Rows]:
         """One result for each frame, in order. A few frames run at once, and a few more are read ahead."""
-        device, threads = self._network.runtime.device, self._network.threads
-        # Cores that have a frame each never wait for one another. A GPU needs only to be kept fed.
-        workers = min(threads, 4) if device == "cpu" else 2
-        batch = self._options.batch or (8 if device.startswith("cuda") else 1)
+        workers = self.network.workers
+        batch = self._options.batch or (8 if self.network.runtime.device.startswith("cuda") else 1)
         pool = ThreadPoolExecutor(workers, thread_name_prefix="detect")
         running: deque[Future[list[Rows]]] = deque()
         try:
@@ -159,7 +159,10 @@ class ModelDetector:
         height, width = (n + -n % family.multiple for n in (picture if self._options.rect else limit))
         if self.graph.size and not self._options.size:
             height, width = min(height, limit[0]), min(width, limit[1])
-        plan = self._network.plan((height, width), family.strides, batch, workers)
+        # 16:9 video at 640 pixels is 360 high: it fills whole cells of the finest grid, and needs no padding.
+        exact = self._options.rect and picture[0] % 8 == picture[1] % 8 == 0
+        sizes = [picture, (height, width)] if exact else [(height, width)]
+        plan = self.network.plan(sizes, family.strides, batch, workers)
         if picture[0] > plan.size[0] or picture[1] > plan.size[1]:
             picture = family.preprocessing.picture_size(frame, plan.size)
         return plan, picture
@@ -176,7 +179,7 @@ class ModelDetector:
         context = Context(plan.size, family.strides, len(family.classes), options.score)
         overlap = DEFAULT_NMS if options.nms is None and family.needs_nms else options.nms
         results = []
-        for job, outputs in zip(jobs, self._network.run(plan, [job.image for job in jobs]), strict=True):
+        for job, outputs in zip(jobs, self.network.run(plan, [job.image for job in jobs]), strict=True):
             rows = family.decode(outputs, context)
             # Padding rows fail this, as does the garbage row that OpenVINO can give for no detections.
             rows = rows[(rows[:, 4] >= options.score) & (rows[:, 5] >= 0) & np.isfinite(rows).all(axis=1)]
@@ -186,10 +189,10 @@ class ModelDetector:
         return results
 
     def _recognise(self, name: str | None) -> Family:
-        graph, size = self._network.graph, self.graph.size or (640, 640)
+        graph, size = self.network.graph, self.graph.size or (640, 640)
         has_lists = any(len(output.shape) in (1, 2) for output in graph.outputs)  # of any length, by design
         if not has_lists and None in (graph.outputs[0].shape[1:] or [None]):
-            graph = self._network.with_output_shapes(size)
+            graph = self.network.with_output_shapes(size)
         return recognise(graph, size, name)
 
     def _name_classes(self, names: tuple[str, ...]) -> None:
@@ -199,11 +202,9 @@ class ModelDetector:
         self.classes = names
         self.family = replace(self.family, classes=names)
 
-    def _check_size(self) -> None:
-        side = self._options.size or 0
+    def _check_size(self, side: int) -> None:
         if self.family.sides is None:
             raise InputError(f"size= does nothing for {self.family.name}, which resizes inside its graph")
-        if self.input_size((side, side)) != (side + -side % self.family.multiple,) * 2:
-            raise InputError(
-                f"{self.graph.path} cannot run at size={side}. Export it at that size, or use tile= for small fish."
-            )
+        if not all(0 <= length - side < self.family.multiple for length in self.input_size((side, side))):
+            advice = "Export it at that size, or use tile= for small fish."
+            raise InputError(f"{self.graph.path} cannot run at size={side}. {advice}")

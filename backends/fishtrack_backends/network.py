@@ -1,8 +1,10 @@
 """A graph on a runtime, compiled for each input shape that is asked of it."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,22 +33,31 @@ class Network:
         self.graph = graph
         self.runtime = runtime
         self.threads = threads
+        # Runs at a time, for a stream. Cores that have a frame each never wait for one another, and a
+        # GPU needs only to be kept fed.
+        self.workers = min(threads, 4) if runtime.device == "cpu" else 2
         self._lock = threading.Lock()
         self._as_exported = lru_cache(maxsize=None)(self._compile_as_exported)
         self._refitted = lru_cache(maxsize=_SHAPES_KEPT)(self._compile_refitted)
 
-    def plan(self, size: Size, strides: tuple[int, ...] = (), batch: int = 1, workers: int = 1) -> Plan:
-        """The nearest that the graph allows to this size and batch. Without strides, its size cannot change."""
+    def plan(
+        self, sizes: Sequence[Size], strides: tuple[int, ...] = (), batch: int = 1, workers: int = 1
+    ) -> Plan:
+        """The graph at the first of these sizes that it takes, or else as it was exported.
+
+        A graph that leaves its size open gets the last. One with no known strides cannot be refitted.
+        """
         graph = self.graph
         with self._lock:
             if graph.size and strides and graph.is_convolutional and "NonMaxSuppression" not in graph.ops:
-                # TopK picks rows by index, which a graph traced with one image may do within the first only.
+                # TopK picks rows by index, which a graph traced with one image may do in the first only.
                 may_batch = batch > 1 and graph.batch == 1 and "TopK" not in graph.ops
-                for new_batch in [batch, None] if may_batch else [None]:
-                    refit = Refit(graph.size, size, strides, new_batch)
-                    if (new_batch or size != graph.size) and (plan := self._refitted(refit, workers)):
+                for size, new_batch in product(sizes, [batch, None] if may_batch else [None]):
+                    if size == graph.size and not new_batch:
+                        break
+                    if plan := self._refitted(Refit(graph.size, size, strides, new_batch), workers):
                         return plan
-            return Plan(self._as_exported(workers), graph.size or size, graph.batch)
+            return Plan(self._as_exported(workers), graph.size or sizes[-1], graph.batch)
 
     def run(self, plan: Plan, images: list[NDArray[np.float32]]) -> list[list[NDArray[Any]]]:
         """The outputs for each image. There are at most `plan.batch` of them."""
@@ -59,13 +70,13 @@ class Network:
         except Exception as error:  # the libraries' errors share no narrower base
             raise self._failure(error) from error
         outputs = [out.astype(np.float32) if out.dtype == np.float16 else out for out in outputs]
-        if any(output.ndim == 1 for output in outputs):  # Faster R-CNN's have no batch axis
+        if not self.graph.has_batch_outputs:
             return [outputs]
         return [[output[index] for output in outputs] for index in range(len(images))]
 
     def with_output_shapes(self, size: Size) -> Graph:
         """The graph, with its outputs as they come out at this size. Many exports leave the lengths open."""
-        outputs = self._try(self.plan(size))
+        outputs = self._try(self.plan([size]))
         tensors = zip(self.graph.outputs, outputs, strict=True)
         return replace(self.graph, outputs=[old._replace(shape=(1, *new.shape)) for old, new in tensors])
 

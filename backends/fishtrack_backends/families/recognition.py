@@ -67,11 +67,9 @@ def _guess_yolo(graph: Graph, size: Size) -> str | None:
     if graph.metadata.get("task") == "obb" or "GridSample" in graph.ops:  # rotated boxes; RT-DETR
         return None
     by_ultralytics = "task" in graph.metadata or graph.metadata.get("model_type") == "YOLO"
-    if (
-        by_ultralytics
-        and graph.ops & {"TopK", "NonMaxSuppression"}
-        or graph.metadata.get("end2end") == "True"
-    ):
+    if (by_ultralytics and graph.ops & {"TopK", "NonMaxSuppression"}) or graph.metadata.get(
+        "end2end"
+    ) == "True":
         return "ultralytics-end2end"
     if by_ultralytics or (strides_with(columns, size) and len(graph.outputs) == 1):
         return "ultralytics"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,7 +44,7 @@ class Graph:
     # The graph up to the tensor of this name, which takes the place of its one output.
     ending_at: Callable[[str], "Graph"]
 
-    @property
+    @cached_property
     def ops(self) -> set[str]:
         return {node.op for node in self.nodes}
 
@@ -71,11 +72,17 @@ class Graph:
     def batch(self) -> int | None:
         """Images in one run, unless the file leaves that open."""
         shape = self.inputs[0].shape
-        return shape[0] if len(shape) == 4 else 1
+        return shape[0] if len(shape) == 4 and self.has_batch_outputs else 1
+
+    @property
+    def has_batch_outputs(self) -> bool:
+        """False for Faster R-CNN, whose outputs are plain lists for one image."""
+        return all(len(output.shape) != 1 for output in self.outputs)
 
     @property
     def precision(self) -> str:
-        return "int8" if self.ops & _QUANTISED else "fp16" if self.half_weights else "fp32"
+        """What the graph computes in. Its weights may be stored more coarsely."""
+        return "int8" if self.ops & _QUANTISED else "fp16" if self.inputs[0].dtype == np.float16 else "fp32"
 
     @property
     def signature(self) -> str:

@@ -1,5 +1,6 @@
 """OpenVINO IR: an .xml file with its .bin beside it."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -76,12 +77,18 @@ def _build(model: Any, refit: Refit | None) -> Any:
     if refit is None:
         return model
     model = model.clone()
-    for op in model.get_ops():
+    seen: Counter[str] = Counter()
+    for op in model.get_ordered_ops():
+        kind = op.get_type_name()
         for port in op.inputs():
             source = port.get_source_output().get_node()
             if source.get_type_name() == "Constant" and 0 < len(source.shape) <= 3:
                 old = source.data
-                if (new := refit.constant(old, op.get_type_name(), port.get_index())) is not old:
+                if (new := refit.constant(old, kind, seen[kind], port.get_index())) is not old:
                     port.replace_source_output(openvino().opset13.constant(new).output(0))
-    model.reshape([length or -1 for length in refit.input_shape(_tensor(model.input(), "").shape)])
+        seen[kind] += 1
+    shape = refit.input_shape(_tensor(model.input(), "").shape)
+    # Not `reshape`, which checks the new constants against the old shape.
+    model.get_parameters()[0].set_partial_shape(openvino().PartialShape([length or -1 for length in shape]))
+    model.validate_nodes_and_infer_types()
     return model

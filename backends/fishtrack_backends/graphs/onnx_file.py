@@ -1,11 +1,12 @@
 """ONNX files."""
 
+from collections import Counter
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from fishtrack.errors import InputError
@@ -77,11 +78,13 @@ def _refit_constants(graph: onnx.GraphProto, refit: Refit) -> None:
     constants = {
         name: numpy_helper.to_array(held) for name, held in stored.items() if 0 < len(held.dims) <= 3
     }
+    seen: Counter[str] = Counter()
     for index, node in enumerate(graph.node):
         for port, name in enumerate(node.input):
             if name not in constants:
                 continue
-            value = refit.constant(constants[name], node.op_type, port)
+            value = refit.constant(constants[name], node.op_type, seen[node.op_type], port)
             if value is not constants[name]:  # a copy for this node alone: others may share the original
                 node.input[port] = f"{name}/refit_{index}_{port}"
                 graph.initializer.append(numpy_helper.from_array(value, node.input[port]))
+        seen[node.op_type] += 1

@@ -42,8 +42,15 @@ def choose_runtime(graph: Graph, runtime: str, device: str, precision: str | Non
     if runtime == "auto":
         runtime = _fastest_runtime(graph, device, allowed)
     chosen = OpenVino(device, arithmetic) if runtime == "openvino" else OnnxRuntime(device)
-    precisions = [name for name in dict.fromkeys([graph.precision, arithmetic]) if name != "fp32"]
-    return chosen, f"{chosen.name}, {device.upper()}{note}, {' and '.join(precisions) or 'fp32'}"
+    return chosen, f"{chosen.name}, {device.upper()}{note}, {_precision_in_words(graph, arithmetic)}"
+
+
+def _precision_in_words(graph: Graph, arithmetic: str) -> str:
+    if graph.precision == "fp32":
+        return f"{arithmetic} with fp16 weights" if graph.half_weights else arithmetic
+    return (
+        graph.precision if arithmetic in ("fp32", graph.precision) else f"{graph.precision} and {arithmetic}"
+    )
 
 
 def _arithmetic(graph: Graph, precision: str, device: str) -> str:
@@ -56,7 +63,7 @@ def _arithmetic(graph: Graph, precision: str, device: str) -> str:
 
 def _fastest_device(runtimes: list[str]) -> tuple[str, str]:
     tried_cuda = "onnxruntime" in runtimes and has_cuda_build()
-    if tried_cuda and not cuda_fault():
+    if tried_cuda and not cuda_fault("cuda"):
         return "cuda", ""
     card = graphics_card() if "openvino" in runtimes else None
     return card or "cpu", " (CUDA does not work: see `fishtrack info`)" if tried_cuda else ""
@@ -65,6 +72,6 @@ def _fastest_device(runtimes: list[str]) -> tuple[str, str]:
 def _fastest_runtime(graph: Graph, device: str, installed: list[str]) -> str:
     if device != "cpu":
         return "onnxruntime" if device.startswith("cuda") else "openvino"
-    # They are level at fp32, where ONNX Runtime starts sooner. `python -m benches.runtimes` compares them.
+    # They are level at fp32, where ONNX Runtime starts sooner. `python -m benches.pipeline` compares them.
     favourite = "openvino" if "QuantizeLinear" in graph.ops else "onnxruntime"
     return favourite if favourite in installed or not installed else installed[0]

@@ -1,6 +1,9 @@
 """ONNX Runtime, on the CPU or on CUDA."""
 
+import re
+from contextlib import redirect_stdout
 from functools import cache
+from io import StringIO
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,8 @@ from fishtrack_backends.libraries import one_line, onnxruntime
 from fishtrack_backends.runtimes.base import Session
 
 _CUDA = "CUDAExecutionProvider"
+_CUDA_NEEDS = 'It needs an NVIDIA driver, CUDA and cuDNN: pip install "onnxruntime-gpu[cuda,cudnn]"'
+_WARNING, _FATAL = 2, 4  # log levels
 _ONE_CONVOLUTION = """
     <ir_version: 8, opset_import: ["": 13]>
     probe (float[1, 1, 1, 1] image) => (float[1, 1, 1, 1] out) { out = Conv(image, weight) }
@@ -27,7 +32,7 @@ class OnnxRuntime:
 
     def compile(self, model: bytes, *, threads: int, workers: int) -> Session:
         options = self._library.SessionOptions()
-        options.log_severity_level = 4  # failures are raised as well as logged
+        options.log_severity_level = _FATAL  # failures are raised as well as logged
         options.intra_op_num_threads = max(threads - workers + 1, 1)  # each caller works too
         options.add_session_config_entry("session.force_spinning_stop", "1")  # idle cores are the decoder's
         kind, _, index = self.device.partition(":")
@@ -41,10 +46,7 @@ class OnnxRuntime:
         if kind == "cpu":
             return lambda tensor: session.run(None, {name: tensor})
         if _CUDA not in session.get_providers():  # it has made a CPU session instead
-            raise FishtrackError(
-                "onnxruntime-gpu could not start CUDA: it needs an NVIDIA driver, and the CUDA and cuDNN "
-                'libraries that it was built for (pip install "onnxruntime-gpu[cuda,cudnn]")'
-            )
+            raise FishtrackError(f"the CUDA provider did not start. {_CUDA_NEEDS}")
         return bound(session, kind, int(index or 0))
 
 
@@ -70,8 +72,8 @@ def has_cuda_build() -> bool:
 
 
 @cache
-def cuda_fault(device: str = "cuda") -> str | None:
-    """Why CUDA does not work, or None if it does. The GPU build lists CUDA on any machine, so this tries it."""
+def cuda_fault(device: str) -> str | None:
+    """Why CUDA does not work, or None if it does. The GPU build lists CUDA anywhere, so this tries it."""
     if not has_cuda_build():
         return (
             "this ONNX Runtime is built for the CPU only. In your clone of fishtrack, run: "
@@ -80,9 +82,14 @@ def cuda_fault(device: str = "cuda") -> str | None:
     one = np.ones((1, 1, 1, 1), np.float32)
     probe = parser.parse_model(_ONE_CONVOLUTION)
     probe.graph.initializer.append(numpy_helper.from_array(one, "weight"))
-    try:
+    with redirect_stdout(StringIO()) as complaints:
         onnxruntime().preload_dlls()  # finds CUDA libraries that pip installed
+    onnxruntime().set_default_logger_severity(_FATAL)
+    try:
         OnnxRuntime(device).compile(probe.SerializeToString(), threads=1, workers=1)(one)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
-        return one_line(error)
+        missing = re.findall(r"Failed to load (\S+):", complaints.getvalue())
+        return f"{', '.join(missing)} cannot be loaded. {_CUDA_NEEDS}" if missing else one_line(error)
+    finally:
+        onnxruntime().set_default_logger_severity(_WARNING)
     return None

@@ -58,7 +58,7 @@ def devices() -> dict[str, str]:
 
 
 def graphics_card() -> str | None:
-    """A separate Intel card, if there is one. Graphics built into a processor may be slower than its cores."""
+    """A separate Intel card, if there is one. Built-in graphics may be slower than the cores."""
     return next((name for name, full in devices().items() if "Intel" in full and "(dGPU)" in full), None)
 
 
