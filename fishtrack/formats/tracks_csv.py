@@ -1,6 +1,6 @@
 """tracks.csv and crossings.csv."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -25,9 +25,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 class TracksWriter:
     """Writes tracks.csv to an open text file, one frame at a time."""
 
-    def __init__(self, file: TextIO, classes: Sequence[str] | None = None) -> None:
+    def __init__(self, file: TextIO, classes: Sequence[str] | Mapping[int, str] | None = None) -> None:
         self._file = file
-        self._classes = {float(number): _as_cell(name) for number, name in enumerate(classes or ())}
+        numbered = classes.items() if isinstance(classes, Mapping) else enumerate(classes or ())
+        self._classes = {float(number): _as_cell(name) for number, name in numbered}
         file.write(",".join(COLUMNS) + "\n")
 
     def write(self, frame: int, time: float, tracks: "Tracks") -> None:

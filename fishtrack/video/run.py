@@ -3,7 +3,8 @@
 import pickle
 from array import array
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from time import perf_counter
@@ -64,7 +65,8 @@ def track_video(
     started = perf_counter()
     chosen, output = Settings(**settings), Path(output).expanduser()
     opened = open_source(source, chosen.fps)
-    if opened.path.resolve() in [(output / name).resolve() for name in RESULTS]:
+    results = [(output / name).resolve() for name in RESULTS]
+    if opened.path.resolve() in results:
         raise InputError(f"the results would replace their own source, {opened.path}: choose another folder")
     if isinstance(opened, FrameSource):
         detector = DetectorSettings() if detector is None else detector
@@ -73,42 +75,55 @@ def track_video(
             f"{opened.path} holds detections: a detector, a video or a gallery needs the pictures"
         )
 
-    with ExitStack() as stack:
-        if save_gallery is not None:
-            gallery = Path(save_gallery).expanduser()
-            if gallery.resolve() in [opened.path.resolve(), *((output / name).resolve() for name in RESULTS)]:
-                raise InputError(f"the gallery needs a file of its own, not {gallery}")
-            new_gallery = stack.enter_context(staged(gallery.parent, [gallery.name], overwrite=overwrite))
-        folder = stack.enter_context(staged(output, RESULTS, overwrite=overwrite))
+    gallery = None if save_gallery is None else Path(save_gallery).expanduser()
+    if gallery and gallery.resolve() in [opened.path.resolve(), *results]:
+        raise InputError(f"the gallery needs a file of its own, not {gallery}")
 
-        detect = detector.load(chosen.count) if isinstance(detector, DetectorSettings) else detector
-        classes = getattr(detect, "classes", None)
-        tracker = chosen.tracker(opened.fps, classes)
-        if save_gallery is not None and not tracker.uses_frames:
-            raise InputError(f"the {chosen.method} method, as set, keeps no gallery to save")
-        summary = Summary("", chosen.method, bool(chosen.refine))
-
-        tracked: Iterable[Tracked] = stack.enter_context(
-            closing(_track(opened, detect, tracker, chosen, progress))
-        )
-        if isinstance(tracker, Recording):
-            tracked = _refine(tracked, tracker, summary, progress)
-            write_crossings(folder / CROSSINGS, summary.crossings)
-        # Tracks wait on disk for the video's own pass, so memory holds neither them nor any frames.
-        spool = stack.enter_context(TemporaryFile(dir=folder)) if video else None
-        _write_tracks(folder / TRACKS, tracked, classes, summary, spool)
-        summary.duration += chosen.every / opened.fps
-        summary.detector = _describe(detect)
-        summary.warnings = [*opened.damage, *_doubts(tracker, summary)]
-        if spool and isinstance(opened, FrameSource):
-            _write_video(folder / VIDEO, opened, chosen.every, spool, summary.frames, progress)
-        if save_gallery is not None:
-            tracker.gallery.save(new_gallery / gallery.name)
-
-        write_record(folder / RECORD, opened, detector, chosen, tracker, summary)
-        summary.files = [output / name for name in RESULTS if (folder / name).exists()]
-        summary.files += [] if save_gallery is None else [gallery]
+    # Both places are checked before the work. The gallery is saved last, so its failure loses no tracks.
+    with staged(gallery.parent, [gallery.name], overwrite=overwrite) if gallery else nullcontext() as scratch:
+        with staged(output, RESULTS, overwrite=overwrite) as folder:
+            detect = detector.load(chosen.count) if isinstance(detector, DetectorSettings) else detector
+            tracker = chosen.tracker(opened.fps, getattr(detect, "classes", None))
+            if gallery and not tracker.options.appearance:
+                raise InputError(f"to save a gallery, the {chosen.method} method needs --set appearance=true")
+            summary = _write_results(folder, opened, detect, tracker, chosen, video, progress)
+            write_record(folder / RECORD, opened, detector, chosen, tracker, summary)
+        summary.files = [output / name for name in RESULTS if (output / name).exists()]
+        if gallery and scratch:
+            try:
+                tracker.gallery.save(scratch / gallery.name)
+            except InputError as error:
+                raise InputError(f"the results are in {output}, but no gallery was saved. {error}") from None
+            summary.files.append(gallery)
     summary.elapsed = perf_counter() - started
+    return summary
+
+
+def _write_results(
+    folder: Path,
+    source: FrameSource | DetectionsFile,
+    detector: Detector | None,
+    tracker: Tracker,
+    settings: Settings,
+    video: bool,
+    progress: Progress,
+) -> Summary:
+    summary = Summary("", settings.method, bool(settings.refine))
+    with (
+        closing(_track(source, detector, tracker, settings, progress)) as steps,
+        # Tracks wait on disk for the video's own pass, so memory holds neither them nor any frames.
+        TemporaryFile(dir=folder) if video else nullcontext() as spool,
+    ):
+        tracked: Iterable[Tracked] = steps
+        if isinstance(tracker, Recording):
+            tracked = _refine(steps, tracker, summary, progress)
+            write_crossings(folder / CROSSINGS, summary.crossings)
+        _write_tracks(folder / TRACKS, tracked, getattr(detector, "classes", None), summary, spool)
+        summary.duration += settings.every / source.fps
+        summary.detector = _describe(detector)
+        summary.warnings = [*source.damage, *_doubts(tracker, summary)]
+        if spool and isinstance(source, FrameSource):
+            _write_video(folder / VIDEO, source, settings.every, spool, summary.frames, progress)
     return summary
 
 
@@ -144,7 +159,7 @@ def _refine(
         frames.append(frame)
         times.append(time)
     progress("Refining", 0, None)
-    results = recording.refine()
+    results = recording.refine(partial(progress, "Refining"))
     # The recording counts its updates, which differ from the source's frames where some were left out.
     summary.crossings = [crossing._replace(frame=frames[crossing.frame]) for crossing in results.crossings]
     return zip(frames, times, results, strict=True)

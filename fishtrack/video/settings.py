@@ -64,7 +64,7 @@ class Settings:
         check_number("every", self.every, 1, math.inf, whole=True)
         if self.refine is None:
             object.__setattr__(self, "refine", self.method == "fish")
-        for name in self.options.keys() & {*_TRACKER_ARGUMENTS, "gallery"}:
+        for name in self.options.keys() & _TRACKER_ARGUMENTS.keys():
             raise InputError(f"{name} is not an option of the method: it has a setting of its own")
         names = [name.name for name in self.names]
         for name in {name for name in names if names.count(name) > 1}:
@@ -72,7 +72,6 @@ class Settings:
 
     def tracker(self, fps: float, classes: Sequence[str] | None) -> Tracker:
         """A new tracker for a source with this frame rate. It is a `Recording` if it is to be refined."""
-        gallery = {} if self.gallery is None else {"gallery": self.gallery}
         return (Recording if self.refine else Tracker)(
             self.method,
             fps=fps / self.every,
@@ -80,6 +79,6 @@ class Settings:
             classes=classes,
             states=self.states,
             preset=self.preset,
-            **gallery,
+            gallery=self.gallery,
             **self.options,
         )

@@ -18,8 +18,9 @@ def write(path, names=("Nemo", ""), classes=("healthy", "dead")):
     return path
 
 
-def test_the_file_as_documented(tmp_path):
-    assert write(tmp_path / "tracks.csv").read_text().splitlines() == [
+@pytest.mark.parametrize("classes", [("healthy", "dead"), {1: "dead", 0: "healthy"}])
+def test_the_file_as_documented(tmp_path, classes):
+    assert write(tmp_path / "tracks.csv", classes=classes).read_text().splitlines() == [
         "frame,time,id,x1,y1,x2,y2,score,class,state,name,filled",
         "3,0.100000,1,10.25,20,30,40,0.9,dead,dead,Nemo,0",
         "3,0.100000,7,0.001234,0.5,0.002345,0.6,0.5,healthy,rotten tail,,1",

@@ -140,3 +140,11 @@ def test_a_saved_gallery_is_not_overwritten_unasked(clip, tmp_path):
         track_video(clip, tmp_path / "two", find_bright, save_gallery=gallery)
     assert track_video(clip, tmp_path / "two", find_bright, gallery=gallery).ids == 2
     assert gallery.read_bytes() == saved
+
+
+def test_a_gallery_with_nothing_to_save_loses_neither_the_tracks_nor_the_old_gallery(clip, tmp_path):
+    gallery = tmp_path / "tank.gallery"
+    gallery.write_text("earlier")
+    with pytest.raises(InputError, match="no gallery was saved"):
+        track_video(clip, tmp_path, lambda frame: [], save_gallery=gallery, overwrite=True)
+    assert gallery.read_text() == "earlier" and (tmp_path / "run.json").exists()
