@@ -53,7 +53,7 @@ class Tiled:
         rows, seen = np.concatenate(results), views[source]
         rows[:, :4] += seen[:, [0, 1, 0, 1]]
         at_seam = (np.abs(rows[:, :4] - seen) <= _EDGE * self.side) & (seen != views[0])
-        return _one_box_a_fish(rows, seen, source, at_seam.any(axis=1))
+        return _one_box_a_fish(rows, seen, _rivals(rows[:, :4], source, views), at_seam.any(axis=1))
 
 
 def _views(width: int, height: int, side: int) -> NDArray[np.int64]:
@@ -68,11 +68,20 @@ def _views(width: int, height: int, side: int) -> NDArray[np.int64]:
     return np.array([(0, 0, width, height), *(tiles if len(tiles) > 1 else [])])
 
 
-def _one_box_a_fish(rows: Rows, seen: NDArray[Any], source: NDArray[Any], cut: NDArray[np.bool_]) -> Rows:
-    """Keep the best whole box of each fish. A fish that no view saw whole is joined from its pieces.
+def _rivals(boxes: Rows, source: NDArray[Any], views: NDArray[np.int64]) -> list[NDArray[np.intp]]:
+    """For each box, those of other views that it overlaps. The model's NMS has judged those of its own."""
+    rivals = []
+    for index, view in enumerate(views):
+        others = np.flatnonzero((source != index) & (_area(_common(boxes, view)) > 0))
+        overlapping = _area(_common(boxes[source == index, None], boxes[others])) > 0
+        rivals += [others[row] for row in overlapping]
+    return rivals
 
-    Boxes from one view never replace each other: the model's own NMS has already judged those.
-    """
+
+def _one_box_a_fish(
+    rows: Rows, seen: NDArray[Any], rivals: list[NDArray[np.intp]], cut: NDArray[Any]
+) -> Rows:
+    """Keep the best whole box of each fish. A fish that no view saw whole is joined from its pieces."""
     boxes, areas = rows[:, :4], _area(rows[:, :4])
     free = np.ones(len(rows), bool)
     kept = []
@@ -82,15 +91,17 @@ def _one_box_a_fish(rows: Rows, seen: NDArray[Any], source: NDArray[Any], cut: N
         free[best] = False
         fish = [best]
         for piece in fish:  # grows, as a long fish runs through tile after tile
-            shared = _area(_common(boxes, boxes[piece]))
-            near = np.flatnonzero(free & (shared > 0) & (rows[:, 5] == rows[best, 5]))
-            near = near[source[near] != source[piece]]
+            near = rivals[piece]
+            near = near[free[near] & (rows[near, 5] == rows[best, 5])]
+            if not len(near):
+                continue
+            shared = _area(_common(boxes[near], boxes[piece]))
             if cut[best]:  # two pieces can agree only where both views looked
                 both = _common(seen[near], seen[piece])
                 extent = np.maximum(_area(_common(boxes[near], both)), _area(_common(both, boxes[piece])))
             else:
-                extent = np.where(cut[near], areas[near], areas[near] + areas[best] - shared[near])
-            same = near[shared[near] > _SAME_FISH * extent]
+                extent = np.where(cut[near], areas[near], areas[near] + areas[best] - shared)
+            same = near[shared > _SAME_FISH * extent]
             free[same] = False
             if cut[best]:
                 fish.extend(same)
@@ -104,4 +115,4 @@ def _common(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
 
 
 def _area(boxes: NDArray[Any]) -> NDArray[Any]:
-    return np.maximum(boxes[:, 2] - boxes[:, 0], 0) * np.maximum(boxes[:, 3] - boxes[:, 1], 0)
+    return np.maximum(boxes[..., 2] - boxes[..., 0], 0) * np.maximum(boxes[..., 3] - boxes[..., 1], 0)

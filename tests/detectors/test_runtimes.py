@@ -10,8 +10,8 @@ from fishtrack import FishtrackError, load_detector
 from fishtrack.cli.app import app
 from fishtrack.errors import InputError
 from fishtrack_backends.libraries import onnxruntime, openvino, openvino_core
-from fishtrack_backends.runtimes.onnx_runtime import bound, cuda_fault
-from fishtrack_backends.runtimes.open_vino import devices
+from fishtrack_backends.runtimes.onnx_runtime import OnnxRuntime, bound, cuda_fault
+from fishtrack_backends.runtimes.open_vino import OpenVino, devices
 from tests.detectors.graphs import add_constants, parse, scene, spotter
 
 FRAME = scene(640, 400, (200, 120, 360, 200))
@@ -51,6 +51,29 @@ def test_lower_precision_is_never_silent(model, runtime, save, tmp_path):
         load_detector(model, runtime=runtime, precision="int8")
     openvino().save_model(openvino().convert_model(model), tmp_path / "half.xml", compress_to_fp16=True)
     assert load_detector(tmp_path / "half.xml").description.endswith("fp32 with fp16 weights")
+
+
+def test_the_runtimes_agree_on_an_int8_graph_that_joins_tensors():
+    body = """
+        other = Relu(image)
+        q1 = QuantizeLinear(image, step, origin)
+        q2 = QuantizeLinear(other, step, origin)
+        d1 = DequantizeLinear(q1, step, origin)
+        d2 = DequantizeLinear(q2, step, origin)
+        joined = Concat <axis = 1> (d1, d2)
+        kernel = DequantizeLinear(weights, step, zero)
+        out = Conv(joined, kernel)
+    """
+    random = np.random.default_rng(0)
+    constants = {"step": 0.05, "origin": np.int8(-100), "zero": np.int8(0)}
+    weights = random.integers(-60, 60, (8, 16, 1, 1), np.int8)
+    graph = parse("float[1,8,4,4] image", "float[1,8,4,4] out", body, weights=weights, **constants)
+    image = random.uniform(-1, 9, (1, 8, 4, 4)).astype(np.float32)
+    first, second = (
+        runtime.compile(graph.SerializeToString(), threads=1, workers=1)(image)[0]
+        for runtime in (OnnxRuntime("cpu"), OpenVino("cpu", "fp32"))
+    )
+    np.testing.assert_allclose(first, second, atol=0.2)
 
 
 def test_bf16_is_used_only_where_the_processor_has_it(model):

@@ -64,7 +64,7 @@ def _guess(graph: Graph, size: Size) -> str | None:
 
 def _guess_yolo(graph: Graph, size: Size) -> str | None:
     _, rows, columns = graph.outputs[0].shape
-    if graph.metadata.get("task") == "obb" or "GridSample" in graph.ops:  # rotated boxes; RT-DETR
+    if graph.metadata.get("task") == "obb" or graph.ops & {"Cos", "GridSample"}:  # rotated boxes; RT-DETR
         return None
     by_ultralytics = "task" in graph.metadata or graph.metadata.get("model_type") == "YOLO"
     if (by_ultralytics and graph.ops & {"TopK", "NonMaxSuppression"}) or graph.metadata.get(

@@ -1,12 +1,13 @@
 """OpenVINO, on a CPU or on Intel's GPUs and NPUs."""
 
 import threading
+from io import BytesIO
 from typing import Any
 
 from numpy.typing import NDArray
 
 from fishtrack.errors import InputError
-from fishtrack_backends.libraries import openvino_core
+from fishtrack_backends.libraries import openvino, openvino_core
 from fishtrack_backends.runtimes.base import Session
 
 _TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
@@ -38,7 +39,8 @@ class OpenVino:
             config |= {"NUM_STREAMS": str(workers), "INFERENCE_NUM_THREADS": threads}
             config |= {"ENABLE_CPU_PINNING": False}  # the decoder and other processes share these cores
         if isinstance(model, bytes):
-            model = self._core.read_model(model)
+            # Not `read_model`: in 2026.5, that gives wrong results for int8 graphs that join tensors.
+            model = openvino().convert_model(BytesIO(model))
         compiled = self._core.compile_model(model, self._target, config)
         mine = threading.local()
 
