@@ -6,14 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fishtrack.kernels.jit import entry, kernel
+from fishtrack.kernels.records import record
 
 STATES = ("healthy", "rotten tail", "dead", "turned over")
 HEALTHY, ROTTEN_TAIL, DEAD, TURNED_OVER = range(4)
 
 # `bend` curves the body sideways; `flank`, uniform from 0 to 1, is how far it has rolled into view.
-POSE = np.dtype([(name, np.float64) for name in ("x", "y", "heading", "length", "bend", "flank")])
+_POSE = ("x", "y", "heading", "length", "bend", "flank")
 _MOTION = ("speed", "wanted_speed", "turn_rate", "turn_left", "bout_left", "beat", "roll", "pace")
-SWIMMER = np.dtype([*POSE.descr, *((name, np.float64) for name in _MOTION), ("friend", np.int64)])
+POSE = record(**dict.fromkeys(_POSE, float))
+SWIMMER = record(**dict.fromkeys(_POSE + _MOTION, float), friend=int)
 
 # The outline, in body lengths: half the width at stations from the tip of the tail to the nose.
 STATIONS = np.array([-0.5, -0.44, -0.2, 0.0, 0.2, 0.36, 0.46, 0.5])
@@ -21,6 +23,7 @@ HALF_WIDTHS = np.array([0.09, 0.15, 0.04, 0.08, 0.105, 0.085, 0.045, 0.0])
 PIVOT = 0.2  # the station about which the body bends
 NARROWEST = 0.8  # width with no flank in view, as a share of the full width
 
+_SPINE_POINTS = 10  # at which a fish is checked for cover
 _LONGEST_STEP = 1 / 24  # seconds; slower cameras see the same swimming, less often
 
 
@@ -162,9 +165,6 @@ def visible_shares(
             for point in range(_SPINE_POINTS):
                 hidden += covered[one] >> point & 1
             shares[frame, one], covered[one] = 1 - hidden / _SPINE_POINTS, 0
-
-
-_SPINE_POINTS = 10
 
 
 @kernel
