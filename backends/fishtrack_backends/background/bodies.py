@@ -14,8 +14,8 @@ BODY = record(
     guessed=bool,
     new=bool,
 )
-# The fish in one blob are bodies[first : first + size]. There is room there for `capacity`.
-GROUP = record(first=int, size=int, capacity=int)
+# The fish in one blob are bodies[first : first + fish]. There is room there for `capacity`.
+GROUP = record(first=int, fish=int, capacity=int)
 
 
 class Species(NamedTuple):

@@ -40,13 +40,13 @@ def take_census(bodies: Records, groups: Records, blobs: Records, species: Speci
     fish = 0
     for index, group in enumerate(groups):
         blob = blobs[index]
-        if not group.size and blob.area < _LARGEST_ARRIVAL * species.area:
+        if not group.fish and blob.area < _LARGEST_ARRIVAL * species.area:
             _add(bodies, group, species)
-        fish += group.size - (group.size == 1 and blob.score < SURE)
+        fish += group.fish - (group.fish == 1 and blob.score < SURE)
 
     for index, group in enumerate(groups):
         blob = blobs[index]
-        if group.size > 1:
+        if group.fish > 1:
             fish -= _doubt(bodies, group, blob, species, fish - count if count else -1)
         while not 0 < count <= fish and _hides_another(bodies, group, blob, species):
             _add(bodies, group, species)
@@ -56,9 +56,9 @@ def take_census(bodies: Records, groups: Records, blobs: Records, species: Speci
         roomiest, most = -1, 0.3
         for index, group in enumerate(groups):
             spare = min(
-                _spare_area(bodies, group, blobs[index]), blobs[index].area - group.size * species.area
+                _spare_area(bodies, group, blobs[index]), blobs[index].area - group.fish * species.area
             )
-            if 0 < group.size < group.capacity and spare > most * species.area:
+            if 0 < group.fish < group.capacity and spare > most * species.area:
                 roomiest, most = index, spare / species.area
         if roomiest < 0:
             break
@@ -66,8 +66,8 @@ def take_census(bodies: Records, groups: Records, blobs: Records, species: Speci
 
     if 0 < count <= fish:
         for index, group in enumerate(groups):
-            if group.size == 1 and blobs[index].score < SURE:
-                group.size = 0
+            if group.fish == 1 and blobs[index].score < SURE:
+                group.fish = 0
 
 
 @loop
@@ -76,7 +76,7 @@ def _doubt(bodies: Records, group: Record, blob: Record, species: Species, surpl
 
     `surplus` is how many more fish there are than the known number, and negative if there is none.
     """
-    members = bodies[group.first : group.first + group.size]
+    members = bodies[group.first : group.first + group.fish]
     weakest, worst = 0, -math.inf
     for index, body in enumerate(members):
         weakness = 2 * (body.doubt > 0) + body.guessed + body.misfit
@@ -94,16 +94,16 @@ def _doubt(bodies: Records, group: Record, blob: Record, species: Species, surpl
     if doubt < 1:
         return 0
     members[weakest] = members[-1]
-    group.size -= 1
+    group.fish -= 1
     return 1
 
 
 @loop
 def _hides_another(bodies: Records, group: Record, blob: Record, species: Species) -> bool:
     return (
-        0 < group.size < group.capacity
+        0 < group.fish < group.capacity
         and _spare_area(bodies, group, blob) > species.area / 2
-        and blob.area > species.largest_area * (1 + 0.6 * (group.size - 1))
+        and blob.area > species.largest_area * (1 + 0.6 * (group.fish - 1))
         and not _looks_single(blob, species)
     )
 
@@ -111,7 +111,7 @@ def _hides_another(bodies: Records, group: Record, blob: Record, species: Specie
 @loop
 def _spare_area(bodies: Records, group: Record, blob: Record) -> float:
     spare = blob.area
-    for body in bodies[group.first : group.first + group.size]:
+    for body in bodies[group.first : group.first + group.fish]:
         spare -= body.area
     return spare
 
@@ -128,8 +128,8 @@ def _looks_single(blob: Record, species: Species) -> bool:
 
 @loop
 def _add(bodies: Records, group: Record, species: Species) -> None:
-    body = bodies[group.first + group.size]
+    body = bodies[group.first + group.fish]
     body.area, body.major, body.minor = species.area, species.major, species.minor
     body.skew = body.dx = body.dy = body.misfit = body.doubt = 0
     body.guessed = body.new = True
-    group.size += 1
+    group.fish += 1

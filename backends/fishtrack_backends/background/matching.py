@@ -34,7 +34,7 @@ def match(before: Records, blobs: Records, runs: Records, species: Species) -> t
     for index, blob in enumerate(blobs):
         box, group = boxes[index], groups[index]
         box.x1, box.y1, box.x2, box.y2 = blob.x1, blob.y1, blob.x2, blob.y2
-        group.first, group.size, group.capacity = seats, 0, int(1.5 * blob.area / species.area + 1.2)
+        group.first, group.fish, group.capacity = seats, 0, int(1.5 * blob.area / species.area + 1.2)
         seats += group.capacity
 
     near, _ = touching_pairs(windows, boxes)
@@ -61,8 +61,8 @@ def match(before: Records, blobs: Records, runs: Records, species: Species) -> t
         group = groups[pair.column]
         if 0 <= choices[pair.row].column - group.first < group.capacity:
             before[pair.row].misfit = pair.gain
-            bodies[group.first + group.size] = before[pair.row]
-            group.size += 1
+            bodies[group.first + group.fish] = before[pair.row]
+            group.fish += 1
     return bodies, groups
 
 

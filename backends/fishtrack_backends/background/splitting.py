@@ -29,22 +29,22 @@ def fit(
     """Return the bodies that are in a group, in their new poses, and a detection for each."""
     total = 0
     for group in groups:
-        total += group.size
+        total += group.fish
     fitted, claims, dets = np.empty(total, BODY), np.empty(total, _CLAIM), np.empty((total, 6))
     step = max(1, int(math.sqrt(species.area / _PIXELS_A_FISH) + 0.5))
     start = 0
     for index, group in enumerate(groups):
-        blob, stop = blobs[index], start + group.size
-        for member in range(group.size):
+        blob, stop = blobs[index], start + group.fish
+        for member in range(group.fish):
             fitted[start + member] = bodies[group.first + member]
-        if group.size == 1:
+        if group.fish == 1:
             _take_whole(fitted[start], claims[start], blob)
-        elif group.size > 1:
+        elif group.fish > 1:
             _share(fitted[start:stop], claims[start:stop], blob, runs, step)
         for member in range(start, stop):
             body, claim, det = fitted[member], claims[member], dets[member]
-            _update_step(body, 0.8 if group.size == 1 else 0.5)
-            certainty = 1.0 if group.size == 1 else 0.8 - 0.4 * body.doubt
+            _update_step(body, 0.8 if group.fish == 1 else 0.5)
+            certainty = 1.0 if group.fish == 1 else 0.8 - 0.4 * body.doubt
             det[0], det[1], det[2], det[3] = claim.x1, claim.y1, claim.x2, claim.y2
             det[4], det[5] = blob.score * certainty, 0
         start = stop
