@@ -1,0 +1,113 @@
+"""The measures of each fish and of the group. docs/report.md defines them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fishtrack.formats import TrackTable
+from fishtrack.health.arena import Arena
+from fishtrack.health.logbook import Logbook
+from fishtrack.kernels.records import Floats, Integers
+
+__all__ = ["Arena", "Measures", "measure"]
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What a finished `Logbook` comes to. Lengths are in `unit`, and a measure that has no data is NaN."""
+
+    log: Logbook
+
+    @property
+    def unit(self) -> str:
+        return self.log.arena.unit
+
+    @cached_property
+    def ids(self) -> Integers:
+        return np.unique(self.log.entries["id"])
+
+    @cached_property
+    def fish_of_entry(self) -> Integers:
+        """Each entry's place in `ids`."""
+        return self.ids.searchsorted(self.log.entries["id"])
+
+    @cached_property
+    def body_lengths(self) -> Floats:
+        """In pixels."""
+        return self._for_each_fish(self.log.entries["diagonals"]) / self._for_each_fish(
+            self.log.entries["boxes"]
+        )
+
+    @cached_property
+    def entry_distances(self) -> Floats:
+        return self.log.entries["distance"] / (self.log.arena.scale or self.body_lengths[self.fish_of_entry])
+
+    @cached_property
+    def fish(self) -> dict[str, Any]:
+        """Columns with a row for each id. `still` and `near_...` are shares of the seconds `seen`."""
+        log, seen = self.log, self._for_each_fish(self.log.entries["seen"])
+        distance = self._for_each_fish(self.entry_distances)
+        columns = {
+            "id": self.ids,
+            "name": np.array([log.names.get(fish, "") for fish in self.ids.tolist()], object),
+            "length": self.body_lengths / (log.arena.scale or 1),
+            "seen": seen,
+            "distance": distance,
+            "speed": ratio(distance, seen),
+            "still": ratio(self._for_each_fish(log.entries["still"]), seen),
+        }
+        if log.arena.edge:
+            columns[f"near_{log.arena.edge}"] = ratio(self._for_each_fish(log.entries["near"]), seen)
+        return columns
+
+    @cached_property
+    def state_seconds(self) -> dict[str, Floats]:
+        """For each state, the seconds that each fish was seen in it."""
+        entries = self.log.entries
+        return {
+            state: self._for_each_fish(entries["seen"] * (entries["state"] == number))
+            for number, state in enumerate(self.log.states)
+        }
+
+    @cached_property
+    def group(self) -> dict[str, Floats]:
+        """Columns with a row for each bin of time, which starts at `time`."""
+        bins = np.flatnonzero(self.log.group["frames"]).max(initial=-1) + 1
+        sums = {name: values[:bins] for name, values in self.log.group.items()}
+        return {"time": np.arange(bins) * self.log.bin_width, **self._group_means(sums)}
+
+    @cached_property
+    def overall(self) -> dict[str, float]:
+        """The group's measures over the whole recording, and the speed of all its fish."""
+        means = self._group_means({name: values.sum() for name, values in self.log.group.items()})
+        means["speed"] = ratio(self.fish["distance"].sum(), self.fish["seen"].sum())
+        return {name: float(value) for name, value in means.items()}
+
+    def _group_means(self, sums: dict[str, Any]) -> dict[str, Floats]:
+        entries = self.log.entries
+        pixels = self.log.arena.scale or ratio(entries["diagonals"].sum(), entries["boxes"].sum())
+        return {
+            "count": ratio(sums["boxes"], sums["frames"]),
+            "nearest_neighbour": ratio(sums["nearest"], sums["paired"]) / pixels,
+            "polarisation": ratio(sums["polarisation"], sums["moving"]),
+        }
+
+    def _for_each_fish(self, values: Floats) -> Floats:
+        return np.bincount(self.fish_of_entry, values).astype(float)
+
+
+def measure(tracks: TrackTable, arena: Arena | None = None) -> Measures:
+    """Measure the tracks that `read_tracks` returned."""
+    frames, firsts = np.unique(tracks.frame, return_index=True)
+    every = int(np.gcd.reduce(frames)) or 1
+    frame_times = np.diff(tracks.time[firsts]) / np.diff(frames) * every
+    log = Logbook(arena or Arena(), float(np.median(frame_times)) if frame_times.any() else 1.0, every)
+    log.add(tracks)
+    return Measures(log)
+
+
+def ratio(above: Any, below: Any) -> Floats:
+    """NaN where there is nothing below."""
+    return above / np.where(below > 0, below, np.nan)

@@ -1,0 +1,96 @@
+"""How each fish moves from one detected box to the next, in a way that jitter cannot add to."""
+
+import math
+
+import numpy as np
+
+from fishtrack.kernels.jit import entry, loop
+from fishtrack.kernels.records import Floats, Integers, Record, Records, record
+
+# Lengths are in body lengths, and times in seconds.
+STRIDE, STILL_AFTER = 0.25, 1.0
+SPOT, MOTIONLESS_AFTER = 0.5, 20.0
+_DISTURBANCE = 2.0  # a fish that swims over a motionless one can drag its box away for this long
+
+# A fish's stay in a circle: `held` seconds so far, of which `counted` have been reported.
+_STAY = record(x=float, y=float, since=float, inside_at=float, held=float, counted=float)
+SWIMMER = record(
+    id=np.int64, last_seen=float, boxes=float, length=float, heading=float, stride=_STAY, spot=_STAY
+)
+# What one box adds. `heading` is NaN unless the fish is swimming, `resting_since` unless it is motionless.
+MOVE = record(length=float, seen=float, distance=float, still=float, heading=float, resting_since=float)
+
+
+@entry
+def follow_boxes(
+    swimmers: Records, places: Integers, times: Floats, boxes: Floats, longest_gap: float, moves: Records
+) -> None:
+    """Fill `moves` for boxes in order of frame. Each box's fish is `swimmers[places[row]]`."""
+    for row in range(len(places)):
+        _advance(swimmers[places[row]], times[row], boxes[row], longest_gap, moves[row])
+
+
+@entry
+def find_nearest(frames: Integers, x: Floats, y: Floats, nearest: Floats) -> None:
+    """Each point's distance to the closest in its frame, or infinity. They are sorted by frame, then x."""
+    for row in range(len(frames)):
+        least = math.inf
+        for step in (-1, 1):
+            other = row + step
+            while 0 <= other < len(frames) and frames[other] == frames[row]:
+                across = (x[other] - x[row]) ** 2
+                if across >= least:
+                    break
+                least = min(least, across + (y[other] - y[row]) ** 2)
+                other += step
+        nearest[row] = math.sqrt(least)
+
+
+@loop
+def _advance(fish: Record, time: float, box: Floats, longest_gap: float, move: Record) -> None:
+    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+    # The box round an ellipse has the same diagonal at every heading.
+    fish.boxes += 1
+    fish.length += (math.hypot(box[2] - box[0], box[3] - box[1]) - fish.length) / fish.boxes
+    stride, spot = fish.stride, fish.spot
+    if fish.boxes == 1:
+        _settle(spot, x, y, time)
+    if fish.boxes > 1 and time - fish.last_seen <= longest_gap:
+        move.seen = time - fish.last_seen
+    else:
+        _settle(stride, x, y, time)
+        fish.heading = math.nan
+    fish.last_seen = time
+
+    # Distance is walked off with a pair of dividers, so nothing that stays inside one stride counts.
+    reach = math.hypot(x - stride.x, y - stride.y)
+    if reach > STRIDE * fish.length:
+        move.distance, fish.heading = reach, math.atan2(y - stride.y, x - stride.x)
+        _settle(stride, x, y, time)
+    else:
+        move.still = _hold(stride, time, move.seen, STILL_AFTER)
+
+    if math.hypot(x - spot.x, y - spot.y) <= SPOT * fish.length:
+        _hold(spot, time, move.seen, MOTIONLESS_AFTER)
+    elif time - spot.inside_at > min(_DISTURBANCE, spot.held):
+        _settle(spot, x, y, time)
+
+    move.length = fish.length
+    move.heading = math.nan if stride.counted else fish.heading
+    move.resting_since = spot.since if spot.counted and spot.inside_at == time else math.nan
+
+
+@loop
+def _settle(stay: Record, x: float, y: float, time: float) -> None:
+    stay.x, stay.y, stay.since, stay.inside_at, stay.held, stay.counted = x, y, time, time, 0.0, 0.0
+
+
+@loop
+def _hold(stay: Record, time: float, seen: float, least: float) -> float:
+    """Lengthen a stay. Once it has lasted `least` seconds, return those that are not yet counted."""
+    stay.inside_at = time
+    stay.held += seen
+    if stay.held < least - 1e-4:
+        return 0.0
+    fresh, stay.counted = stay.held - stay.counted, stay.held
+    return fresh
