@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fishtrack.errors import InputError, needs_extra
-from fishtrack.formats import Boxes, read_boxes
+from fishtrack.formats import Boxes, cvat
 from fishtrack.formats.mot import read_numbered
 from fishtrack.options import check_number
 
@@ -38,7 +38,7 @@ class Scores(NamedTuple):
 def evaluate(truth: Labelled, tracks: Labelled) -> Scores:
     """Score one sequence.
 
-    Each argument is a file (MOTChallenge or tracks.csv), `Boxes`, or one item for each frame:
+    Each argument is a file (MOTChallenge, tracks.csv or CVAT), `Boxes`, or one item for each frame:
     `Tracks`, anything else with `.xyxy` and `.id`, or rows of x1, y1, x2, y2, id.
 
     True boxes with a score of 0 are not scored. If such a box has one of MOT17's distractor
@@ -92,9 +92,10 @@ def _find_tracks(tracks: Path, sequence: str, *, alone: bool) -> Path:
 
 
 def _evaluate_pair(truth: Path, tracks: Path, every: int | None, first_frame: int | None) -> Scores:
-    true, truth_start = read_numbered(truth)
-    found, tracks_start = read_numbered(tracks, first_frame)
-    if truth_start == 0 and tracks_start is None and len(found):
+    true, truth_start = _read(truth)
+    found, tracks_start = _read(tracks, first_frame)
+    # CVAT always counts from 0, so it says nothing about how the other file counts.
+    if truth_start == 0 and truth.suffix.lower() not in cvat.SUFFIXES and tracks_start is None and len(found):
         raise InputError(
             f"{truth} counts frames from 0, but {tracks} has no frame 0, so it may count from 0 or from 1: "
             "say which with --first-frame"
@@ -102,6 +103,14 @@ def _evaluate_pair(truth: Path, tracks: Path, every: int | None, first_frame: in
     every = _every_of_run(tracks) if every is None else every
     check_number("every", every, 1, math.inf, whole=True)
     return _score(_checked(true, str(truth)).every(every), _checked(found, str(tracks)).every(every))
+
+
+def _read(path: Path, first_frame: int | None = None) -> tuple[Boxes, int | None]:
+    return (
+        (cvat.read_cvat(path), 0)
+        if path.suffix.lower() in cvat.SUFFIXES
+        else read_numbered(path, first_frame)
+    )
 
 
 def _every_of_run(tracks: Path) -> int:
@@ -116,7 +125,7 @@ def _every_of_run(tracks: Path) -> int:
 
 def _checked(given: Labelled, what: str) -> Boxes:
     if isinstance(given, str | Path):
-        boxes, what = read_boxes(given), str(given)
+        boxes, what = _read(Path(given))[0], str(given)
     else:
         boxes = given if isinstance(given, Boxes) else Boxes.from_frames(given)
     if (boxes.id < 0).any():
@@ -124,11 +133,7 @@ def _checked(given: Labelled, what: str) -> Boxes:
     if not np.isfinite(boxes.xyxy).all():
         frame = boxes.frame[~np.isfinite(boxes.xyxy).all(axis=1)][0]
         raise InputError(f"{what}: a box in frame {frame} (counted from 0) is not a finite number")
-    by_id = np.lexsort((boxes.id, boxes.frame))
-    repeated = by_id[1:][(np.diff(boxes.frame[by_id]) == 0) & (np.diff(boxes.id[by_id]) == 0)]
-    if len(repeated):
-        row = repeated[0]
-        raise InputError(f"{what}: id {boxes.id[row]} is in frame {boxes.frame[row]} (counted from 0) twice")
+    boxes.refuse_repeats(what)
     return boxes
 
 

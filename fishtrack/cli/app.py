@@ -5,10 +5,12 @@ from typing import Annotated
 import typer
 
 from fishtrack import __version__
+from fishtrack.cli.batch import batch
 from fishtrack.cli.demo import demo
 from fishtrack.cli.evaluate import evaluate
 from fishtrack.cli.export import export
 from fishtrack.cli.info import info
+from fishtrack.cli.report import report
 from fishtrack.cli.track import track
 from fishtrack.cli.train import train
 
@@ -22,6 +24,8 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(track)
+app.command()(report)
+app.command()(batch)
 app.command("eval")(evaluate)
 app.command()(train)
 app.command()(export)

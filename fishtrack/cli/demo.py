@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from fishtrack.cli.console import progress_bar, show_summary
-from fishtrack.cli.track import Overwrite
+from fishtrack.cli.options import Overwrite
 
 
 def demo(

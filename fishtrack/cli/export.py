@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fishtrack.cli.track import Overwrite, _option
+from fishtrack.cli.options import Overwrite, option
 from fishtrack.errors import InputError, needs_extra
 
 
@@ -13,12 +13,12 @@ def export(
     run: Annotated[
         Path, Argument(metavar="RUN", help="A folder that `fishtrack train` wrote, or its checkpoint.pt.")
     ],
-    output: Annotated[Path, _option("FILE", "Ends in .onnx, or in .xml for OpenVINO IR.", "--output", "-o")],
+    output: Annotated[Path, option("FILE", "Ends in .onnx, or in .xml for OpenVINO IR.", "--output", "-o")],
     int8: Annotated[bool, Option("--int8", help="Quantise, and report AP before and after.")] = False,
     half: Annotated[bool, Option("--half", help="Store the weights as fp16, in half the space.")] = False,
-    size: Annotated[int | None, _option("PIXELS", "The input's longer side. By default, as trained.")] = None,
+    size: Annotated[int | None, option("PIXELS", "The input's longer side. By default, as trained.")] = None,
     dataset: Annotated[
-        Path | None, _option("DIR", "The labelled images, if they have moved since training.")
+        Path | None, option("DIR", "The labelled images, if they have moved since training.")
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:

@@ -1,6 +1,7 @@
 """Option values that have a syntax of their own."""
 
 import math
+from collections.abc import Container
 from typing import Any
 
 from fishtrack.errors import InputError
@@ -21,7 +22,7 @@ def pairs(option: str, form: str, texts: list[str] | None) -> dict[str, str]:
     return found
 
 
-def numbers(option: str, form: str, text: str, counts: tuple[int, ...]) -> list[float]:
+def numbers(option: str, form: str, text: str, counts: Container[int]) -> list[float]:
     """Numbers with commas between them."""
     try:
         values = [float(part) for part in text.strip(" ()[]").split(",")]

@@ -1,7 +1,10 @@
-"""Readers and writers of detections and tracks. They need NumPy alone."""
+"""Readers and writers of detections and tracks. All but Parquet work on the base install."""
 
 from fishtrack.formats.boxes import Boxes
+from fishtrack.formats.cvat import read_cvat, write_cvat
+from fishtrack.formats.exports import write_parquet, write_trajectories, write_via
 from fishtrack.formats.mot import SequenceInfo, find_sequence_info, read_boxes, read_sequence_info, write_mot
+from fishtrack.formats.saved import read_detections
 from fishtrack.formats.tracks_csv import TracksWriter, TrackTable, read_tracks, write_crossings
 
 __all__ = [
@@ -11,8 +14,14 @@ __all__ = [
     "TracksWriter",
     "find_sequence_info",
     "read_boxes",
+    "read_cvat",
+    "read_detections",
     "read_sequence_info",
     "read_tracks",
     "write_crossings",
+    "write_cvat",
     "write_mot",
+    "write_parquet",
+    "write_trajectories",
+    "write_via",
 ]

@@ -53,6 +53,14 @@ class Boxes:
         """Sorted by frame. The rows of one frame keep their order."""
         return self[np.argsort(self.frame, kind="stable")] if (np.diff(self.frame) < 0).any() else self
 
+    def refuse_repeats(self, what: str) -> None:
+        """Raise an error if an id is in one frame twice."""
+        by_id = np.lexsort((self.id, self.frame))
+        for row in by_id[1:][(np.diff(self.frame[by_id]) == 0) & (np.diff(self.id[by_id]) == 0)]:
+            raise InputError(
+                f"{what}: id {self.id[row]} is in frame {self.frame[row]} (counted from 0) twice"
+            )
+
     def every(self, step: int) -> Self:
         """Keep frames 0, step, 2 x step, ..., and number them 0, 1, 2, ..."""
         kept = self[self.frame % step == 0]

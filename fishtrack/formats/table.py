@@ -5,6 +5,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator, Sequence
+from copy import copy
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NoReturn
@@ -31,6 +32,7 @@ class Table:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.width = 0
+        self._part: list[str] | None = None
         titles = []
         for line in islice(self._lines(), _MOST_TITLE_ROWS):
             self._delimiter = _likeliest_delimiter(line)
@@ -69,6 +71,15 @@ class Table:
         except ValueError as error:
             raise InputError(f"{self.path}: {error}") from None
 
+    def parts(self, rows: int) -> Iterator["Table"]:
+        """The same table, so many rows at a time."""
+        lines, above = self._rows(), self._titles
+        while (found := list(islice(lines, rows))) or above == self._titles:
+            part = copy(self)
+            part._part, part._titles = found, above
+            above += rows
+            yield part
+
     def refuse(self, row: int, problem: str) -> NoReturn:
         """Raise an error that names the line on which this row stands."""
         with self._open() as file:
@@ -94,7 +105,7 @@ class Table:
             ) from None
 
     def _rows(self) -> Iterator[str]:
-        return islice(self._lines(), self._titles, None)
+        return islice(self._lines(), self._titles, None) if self._part is None else iter(self._part)
 
     def _refuse_thousands(self, mark: str) -> None:
         """Between semicolons 1.010 may mean 1010, as may 1,010 between tabs. Only a 0.5 elsewhere tells."""

@@ -1,7 +1,7 @@
 """tracks.csv and crossings.csv."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fishtrack.tracks import Tracks
 
 COLUMNS = ("frame", "time", "id", "x1", "y1", "x2", "y2", "score", "class", "state", "name", "filled")
+_CROSSING_COLUMNS = ("frame", "time", "id_a", "id_b", "confidence")
 # A spreadsheet would run a cell that starts with one of these, unless an apostrophe comes first.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -28,7 +29,7 @@ class TracksWriter:
     def __init__(self, file: TextIO, classes: Sequence[str] | Mapping[int, str] | None = None) -> None:
         self._file = file
         numbered = classes.items() if isinstance(classes, Mapping) else enumerate(classes or ())
-        self._classes = {float(number): _as_cell(name) for number, name in numbered}
+        self._classes = {float(number): as_cell(name) for number, name in numbered}
         file.write(",".join(COLUMNS) + "\n")
 
     def write(self, frame: int, time: float, tracks: "Tracks") -> None:
@@ -46,8 +47,8 @@ class TracksWriter:
                 y2,
                 score,
                 classes.get(kind, int(kind)),
-                _as_cell(state),
-                _as_cell(name),
+                as_cell(state),
+                as_cell(name),
                 det < 0,
             )
             for (x1, y1, x2, y2, fish, score, kind, det), state, name in zip(
@@ -67,12 +68,52 @@ class TrackTable(Boxes):
     name: NDArray[np.object_]
     filled: NDArray[np.bool_]
 
+    @staticmethod
+    def gather(frames: Sequence[tuple[int, float, "Tracks"]]) -> "TrackTable":
+        """From one or more items of a frame's number, its time and its tracks. Classes get no names."""
+        numbers, times, tracks = zip(*frames, strict=True)
+        counts, rows = [len(each) for each in tracks], np.concatenate([each[:] for each in tracks])
+        return TrackTable(
+            frame=np.repeat(numbers, counts),
+            id=rows[:, 4].astype(np.int64),
+            xyxy=rows[:, :4],
+            score=rows[:, 5],
+            class_id=rows[:, 6].astype(np.int64),
+            time=np.repeat(np.array(times, float), counts),
+            class_name=np.full(len(rows), "", object),
+            state=np.concatenate([each.state for each in tracks]),
+            name=np.concatenate([each.name for each in tracks]),
+            filled=rows[:, 7] < 0,
+        )
+
 
 def read_tracks(path: str | Path) -> TrackTable:
     """Read a tracks.csv, whatever the order of its rows and columns."""
-    table = Table(Path(path))
+    return _tracks_in(Table(Path(path)))
+
+
+def read_tracks_in_parts(path: str | Path, rows: int = 2**20) -> Iterator[TrackTable]:
+    """Read a long tracks.csv as parts of whole frames. A spreadsheet, which may be unsorted, fits in one."""
+    held = None
+    for table in Table(Path(path)).parts(rows):
+        part = _tracks_in(table)
+        if held is not None:
+            if part.frame[0] < held.frame[-1]:
+                raise InputError(f"{path} has over {rows:,} rows, so they must be in order of frame")
+            last = held.frame.searchsorted(held.frame[-1])
+            yield held[:last]
+            columns = (
+                (getattr(held, column.name)[last:], getattr(part, column.name)) for column in fields(part)
+            )
+            part = TrackTable(*map(np.concatenate, columns))
+        held = part
+    if held is not None:
+        yield held
+
+
+def _tracks_in(table: Table) -> TrackTable:
     if missing := [column for column in COLUMNS if column not in table.header]:
-        raise InputError(f"{path} is not a whole tracks.csv: its header lacks {', '.join(missing)}")
+        raise InputError(f"{table.path} is not a whole tracks.csv: its header lacks {', '.join(missing)}")
     boxes, _ = boxes_in(table)
     time, filled = table.numbers([table.header.index(column) for column in ("time", "filled")]).T
     cells = table.text([table.header.index(column) for column in ("class", "state", "name")])
@@ -86,11 +127,24 @@ def read_tracks(path: str | Path) -> TrackTable:
 def write_crossings(path: Path, crossings: Iterable[tuple[int, float, tuple[int, int], float]]) -> None:
     """Write crossings.csv from items of frame, time, a pair of ids and confidence."""
     rows = (f"{frame},{time:.6f},{a},{b},{confidence:.4f}\n" for frame, time, (a, b), confidence in crossings)
-    path.write_text("frame,time,id_a,id_b,confidence\n" + "".join(rows), encoding="utf-8", newline="")
+    path.write_text(",".join(_CROSSING_COLUMNS) + "\n" + "".join(rows), encoding="utf-8", newline="")
+
+
+def read_crossings(path: Path) -> list[tuple[int, float, tuple[int, int], float]]:
+    """Read a crossings.csv, least sure first."""
+    table = Table(path)
+    if missing := [column for column in _CROSSING_COLUMNS if column not in table.header]:
+        raise InputError(f"{path} is not a whole crossings.csv: its header lacks {', '.join(missing)}")
+    rows = table.numbers([table.header.index(column) for column in _CROSSING_COLUMNS])
+    if not np.isfinite(rows).all():
+        table.refuse(int(np.isfinite(rows).all(axis=1).argmin()), "a value is not a finite number")
+    rows = rows[np.argsort(rows[:, -1], kind="stable")]
+    return [(int(frame), time, (int(a), int(b)), sure) for frame, time, a, b, sure in rows.tolist()]
 
 
 @lru_cache(maxsize=4096)
-def _as_cell(text: str) -> str:
+def as_cell(text: str) -> str:
+    """Text as a CSV cell that a spreadsheet keeps as text."""
     if text.startswith(_FORMULA_STARTS):
         text = "'" + text
     if any(mark in text for mark in ',;\t"\r\n'):

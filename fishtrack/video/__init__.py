@@ -8,6 +8,7 @@ with needs_extra("cpu"):
     from fishtrack.video.frames import Frame
     from fishtrack.video.naming import Name
     from fishtrack.video.pipeline import follow
+    from fishtrack.video.reporting import report_again
     from fishtrack.video.run import track_video
     from fishtrack.video.settings import DetectorSettings, Settings
     from fishtrack.video.sources import open_source
@@ -23,5 +24,6 @@ __all__ = [
     "VideoWriter",
     "follow",
     "open_source",
+    "report_again",
     "track_video",
 ]

@@ -10,12 +10,12 @@ import av
 import numpy as np
 from av.container import InputContainer
 
+from fishtrack.display import as_clock
 from fishtrack.errors import InputError
 from fishtrack.video.frames import (
     Frame,
     FrameSource,
     Image,
-    as_clock,
     ask_for_fps,
     is_coloured,
     white_level,
@@ -25,6 +25,7 @@ from fishtrack.video.pixels import DEEP_GREY, Converter
 
 _NO_CLOCK = av.format.Flags.no_timestamps
 _SAMPLES_FOR_LOOKS = 8
+_NEAR_THE_START = 40  # frames that are quicker to decode than to seek past
 _LONGEST_WAIT = 0.5  # seconds decoded for each further sample after a key frame
 
 
@@ -85,6 +86,21 @@ class VideoFile(FrameSource):
 
     def sample(self, count: int, *, grey: bool = False) -> list[Image]:
         return [self._convert(frame, grey=grey) for frame in self._spread(count)]
+
+    def still(self, index: int, time: float, slack: float = 0.0) -> Image | None:
+        wanted = self._start + (index * self._period if self._has_fixed_rate else time)
+        with self._open() as container, suppress(av.FFmpegError):
+            stream = container.streams.video[0]
+            if index < _NEAR_THE_START:
+                found = next(islice(Decoded(container), index, None), None)
+                return None if found is None else self._convert(found, grey=False)
+            container.seek(round(wanted / (stream.time_base or 1)), stream=stream)
+            for frame in Decoded(container):
+                if frame.time is None or frame.time > wanted + 2 * self._period:
+                    break  # a file with no index: no picture is better than a wrong one
+                if frame.time > wanted - slack - self._period / 2:
+                    return self._convert(frame, grey=False)
+        return None
 
     def has_colour(self) -> bool:
         frames = self._spread(_SAMPLES_FOR_LOOKS, wait=0)

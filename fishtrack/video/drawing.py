@@ -1,24 +1,16 @@
 """Draw boxes, ids and trails."""
 
-import colorsys
 from collections import deque
-from functools import lru_cache
 
 import cv2
 import numpy as np
 
+from fishtrack.display import colour_of
 from fishtrack.tracks import UNKNOWN, Tracks
 from fishtrack.video.frames import Image
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _QUIET_STATES = (UNKNOWN, "healthy")
-
-
-@lru_cache(maxsize=4096)
-def colour_of(fish: int) -> tuple[int, int, int]:
-    """A bright BGR colour for an id. Steps of the golden ratio keep neighbouring ids far apart in hue."""
-    red, green, blue = colorsys.hsv_to_rgb(fish * 0.618034 % 1, 0.8 - 0.25 * (fish // 8 % 2), 255)
-    return round(blue), round(green), round(red)
 
 
 class Annotator:

@@ -9,6 +9,8 @@ from tempfile import TemporaryDirectory
 
 from fishtrack.errors import InputError
 
+UNFINISHED = ".unfinished-"
+
 
 def refuse_existing(folder: Path, names: Sequence[str]) -> None:
     for name in names:
@@ -33,7 +35,7 @@ def staged(folder: Path, names: Sequence[str], *, overwrite: bool) -> Iterator[P
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
+        with TemporaryDirectory(prefix=UNFINISHED, dir=folder) as scratch:
             yield Path(scratch)
             for file in Path(scratch).iterdir():
                 with file.open("rb+") as written:

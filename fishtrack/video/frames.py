@@ -52,6 +52,10 @@ class FrameSource(ABC):
         """Up to `count` images from all over the recording."""
 
     @abstractmethod
+    def still(self, index: int, time: float, slack: float = 0.0) -> Image | None:
+        """One BGR frame, or None if it cannot be found. One up to `slack` seconds earlier will do."""
+
+    @abstractmethod
     def has_colour(self) -> bool:
         """Whether anything would be lost by reading the recording as grey."""
 
@@ -80,10 +84,3 @@ def with_channels(image: Image, *, grey: bool) -> Image:
     if grey == (image.ndim == 2):
         return image
     return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY if grey else cv2.COLOR_GRAY2BGR), np.uint8)
-
-
-def as_clock(seconds: float) -> str:
-    """A time as a video player shows it: 1:02.5, or 1:00:02.5."""
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    hours, minutes = divmod(minutes, 60)
-    return (f"{hours}:{minutes:02}" if hours else f"{minutes}") + f":{tenths / 10:04.1f}"

@@ -60,6 +60,9 @@ class ImageFolder(FrameSource):
     def sample(self, count: int, *, grey: bool = False) -> list[Image]:
         return [image for file in self._spread(count) if (image := self._image(file, grey)) is not None]
 
+    def still(self, index: int, time: float, slack: float = 0.0) -> Image | None:
+        return self._image(self._files[index], grey=False) if index < len(self._files) else None
+
     def has_colour(self) -> bool:
         return any(map(is_coloured, self.sample(_SAMPLES_FOR_LOOKS)))
 

@@ -1,38 +1,34 @@
 """Track one recording into one folder of results."""
 
-import pickle
-from array import array
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, nullcontext
-from functools import partial
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryFile
 from time import perf_counter
-from typing import IO, Any
-
-import numpy as np
+from typing import Any
 
 from fishtrack.detectors import Detector
 from fishtrack.errors import InputError
-from fishtrack.formats import TracksWriter, write_crossings
-from fishtrack.sequence import Recording
-from fishtrack.tracker import Tracker
-from fishtrack.tracks import Tracks
-from fishtrack.video.drawing import Annotator
-from fishtrack.video.encoding import VideoWriter
+from fishtrack.formats.exports import EXPORTS, files_of
+from fishtrack.options import check_choice
+from fishtrack.report.recording import FILES
 from fishtrack.video.folder import staged
 from fishtrack.video.frames import FrameSource
-from fishtrack.video.naming import Namer
-from fishtrack.video.pipeline import Step, follow
+from fishtrack.video.record import RECORD
+from fishtrack.video.reporting import (
+    CROSSINGS,
+    DETECTIONS,
+    TRACKS,
+    VIDEO,
+    find_recording,
+)
 from fishtrack.video.settings import DetectorSettings, Settings
-from fishtrack.video.sources import DetectionsFile, open_source
-from fishtrack.video.summary import Summary, write_record
-from fishtrack.video.threads import ahead
+from fishtrack.video.sources import SavedDetections, open_source
+from fishtrack.video.stages import Progress as Progress
+from fishtrack.video.stages import Run
+from fishtrack.video.summary import Summary
 
-RESULTS = TRACKS, CROSSINGS, VIDEO, RECORD = "tracks.csv", "crossings.csv", "annotated.mp4", "run.json"
-
-Progress = Callable[[str, float, float | None], None]
-Tracked = tuple[int, float, Tracks]
+RESULTS = (TRACKS, CROSSINGS, DETECTIONS, *files_of(EXPORTS), VIDEO, *FILES, RECORD)
 
 
 def no_progress(stage: str, done: float, total: float | None) -> None:
@@ -45,6 +41,7 @@ def track_video(
     detector: Detector | DetectorSettings | None = None,
     *,
     video: bool = False,
+    formats: Sequence[str] = (),
     save_gallery: str | Path | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
@@ -57,6 +54,7 @@ def track_video(
         output: the folder for tracks.csv and the other results.
         detector: any callable from a BGR frame to boxes, or which to load. None is the background detector.
         video: also write annotated.mp4.
+        formats: also write the tracks as "parquet", "mot", "via", "npy" or "cvat".
         save_gallery: a file for the fish's looks and names, which a later run can load as `gallery`.
         overwrite: replace earlier results, once the new ones are complete.
         progress: is called with a stage's name, the work done, and the total if that is known.
@@ -64,13 +62,24 @@ def track_video(
     """
     started = perf_counter()
     chosen, output = Settings(**settings), Path(output).expanduser()
+    for name in formats:
+        check_choice("format", name, EXPORTS)
     opened = open_source(source, chosen.fps)
+    pictures = opened if isinstance(opened, FrameSource) else None
+    if isinstance(opened, SavedDetections):
+        chosen = _on_saved_frames(chosen, opened)
+        pictures = find_recording(opened.about["source"], chosen.fps)
     results = [(output / name).resolve() for name in RESULTS]
     if opened.path.resolve() in results:
         raise InputError(f"the results would replace their own source, {opened.path}: choose another folder")
     if isinstance(opened, FrameSource):
         detector = DetectorSettings() if detector is None else detector
-    elif video or save_gallery or chosen.gallery or detector not in (None, DetectorSettings()):
+    elif (
+        (video and not pictures)
+        or save_gallery
+        or chosen.gallery
+        or detector not in (None, DetectorSettings())
+    ):
         raise InputError(
             f"{opened.path} holds detections: a detector, a video or a gallery needs the pictures"
         )
@@ -82,16 +91,15 @@ def track_video(
     # Both places are checked before the work. The gallery is saved last, so its failure loses no tracks.
     with staged(gallery.parent, [gallery.name], overwrite=overwrite) if gallery else nullcontext() as scratch:
         with staged(output, RESULTS, overwrite=overwrite) as folder:
-            detect = detector.load(chosen.count) if isinstance(detector, DetectorSettings) else detector
-            tracker = chosen.tracker(opened.fps, getattr(detect, "classes", None))
-            if gallery and not tracker.options.appearance:
+            run = Run(folder, opened, detector, chosen, progress)
+            if gallery and not run.tracker.options.appearance:
                 raise InputError(f"to save a gallery, the {chosen.method} method needs --set appearance=true")
-            summary = _write_results(folder, opened, detect, tracker, chosen, video, progress)
-            write_record(folder / RECORD, opened, detector, chosen, tracker, summary)
+            run.track(pictures if video else None)
+            summary = run.finish(pictures, formats)
         summary.files = [output / name for name in RESULTS if (output / name).exists()]
         if gallery and scratch:
             try:
-                tracker.gallery.save(scratch / gallery.name)
+                run.tracker.gallery.save(scratch / gallery.name)
             except InputError as error:
                 raise InputError(f"the results are in {output}, but no gallery was saved. {error}") from None
             summary.files.append(gallery)
@@ -99,112 +107,9 @@ def track_video(
     return summary
 
 
-def _write_results(
-    folder: Path,
-    source: FrameSource | DetectionsFile,
-    detector: Detector | None,
-    tracker: Tracker,
-    settings: Settings,
-    video: bool,
-    progress: Progress,
-) -> Summary:
-    summary = Summary("", settings.method, bool(settings.refine))
-    with (
-        closing(_track(source, detector, tracker, settings, progress)) as steps,
-        # Tracks wait on disk for the video's own pass, so memory holds neither them nor any frames.
-        TemporaryFile(dir=folder) if video else nullcontext() as spool,
-    ):
-        tracked: Iterable[Tracked] = steps
-        if isinstance(tracker, Recording):
-            tracked = _refine(steps, tracker, summary, progress)
-            write_crossings(folder / CROSSINGS, summary.crossings)
-        _write_tracks(folder / TRACKS, tracked, getattr(detector, "classes", None), summary, spool)
-        summary.duration += settings.every / source.fps
-        summary.detector = _describe(detector)
-        summary.warnings = [*source.damage, *_doubts(tracker, summary)]
-        if spool and isinstance(source, FrameSource):
-            _write_video(folder / VIDEO, source, settings.every, spool, summary.frames, progress)
-    return summary
-
-
-def _track(
-    source: FrameSource | DetectionsFile,
-    detector: Detector | None,
-    tracker: Tracker,
-    settings: Settings,
-    progress: Progress,
-) -> Generator[Tracked, None, None]:
-    progress("Tracking", 0, source.length)
-    if isinstance(source, FrameSource) and detector is not None:
-        steps = follow(source, detector, tracker, every=settings.every)
-    elif isinstance(source, DetectionsFile):
-        steps = (
-            Step(frame, time, None, dets, tracker.update(dets, time=time))
-            for frame, time, dets in source.detections(settings.every)
-        )
-    namer = Namer(settings.names, tracker)
-    with closing(steps):
-        for step in steps:
-            namer.see(step)
-            progress("Tracking", step.frame + 1, source.length)
-            yield step.frame, step.time, step.tracks
-    namer.finish()
-
-
-def _refine(
-    tracked: Iterable[Tracked], recording: Recording, summary: Summary, progress: Progress
-) -> Iterator[Tracked]:
-    frames, times = array("q"), array("d")
-    for frame, time, _ in tracked:
-        frames.append(frame)
-        times.append(time)
-    progress("Refining", 0, None)
-    results = recording.refine(partial(progress, "Refining"))
-    # The recording counts its updates, which differ from the source's frames where some were left out.
-    summary.crossings = [crossing._replace(frame=frames[crossing.frame]) for crossing in results.crossings]
-    return zip(frames, times, results, strict=True)
-
-
-def _write_tracks(
-    path: Path, tracked: Iterable[Tracked], classes: Any, summary: Summary, spool: IO[bytes] | None
-) -> None:
-    ids: set[float] = set()
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = TracksWriter(file, classes)
-        for frame, time, tracks in tracked:
-            writer.write(frame, time, tracks)
-            if spool:
-                pickle.dump(tracks, spool)
-            ids.update(tracks.id.tolist())
-            summary.frames, summary.duration = summary.frames + 1, time
-            summary.boxes += len(tracks)
-            summary.filled += int(np.count_nonzero(tracks.filled))
-    summary.ids = len(ids)
-
-
-def _write_video(
-    path: Path, source: FrameSource, every: int, spool: IO[bytes], length: int, progress: Progress
-) -> None:
-    spool.seek(0)
-    annotator = Annotator()
-    with (
-        VideoWriter(path, source.size, source.fps / every) as writer,
-        closing(ahead(source.frames(every), 4)) as frames,
-    ):
-        for done, frame in zip(range(1, length + 1), frames, strict=False):  # a file may still be growing
-            annotator.draw(frame.image, pickle.load(spool), frame.time)
-            writer.write(frame.image, frame.time)
-            progress("Drawing", done, length)
-
-
-def _describe(detector: Detector | None) -> str:
-    if detector is None:
-        return "none: the boxes come from the file"
-    return getattr(detector, "description", None) or getattr(detector, "__name__", type(detector).__name__)
-
-
-def _doubts(tracker: Tracker, summary: Summary) -> Iterator[str]:
-    if tracker.skipped:
-        yield f"{tracker.skipped:,} detections were skipped, because they had no area or were not finite"
-    if not summary.boxes:
-        yield "no fish was tracked"
+def _on_saved_frames(settings: Settings, saved: SavedDetections) -> Settings:
+    """Detections exist only for the frames that their run used."""
+    every = saved.about["every"]
+    if settings.every > 1 and settings.every % every:
+        raise InputError(f"{saved.path} holds one frame in {every}, so --every must be a multiple of {every}")
+    return replace(settings, every=max(settings.every, every), fps=settings.fps or saved.about["fps"])

@@ -9,6 +9,7 @@ from typing import Any
 
 from fishtrack.detectors import Detector, InRegion, load_detector
 from fishtrack.errors import InputError
+from fishtrack.health.arena import Arena
 from fishtrack.options import check_number
 from fishtrack.sequence import Recording
 from fishtrack.tracker import Tracker
@@ -47,6 +48,7 @@ class Settings:
         every: use only every Nth frame.
         refine: use hindsight. By default only the fish method does, so the others stay as published.
         names: fish to name, each by a point in a frame.
+        scale, view, outline: for the report's measures, as in `Arena`.
     """
 
     method: str = _TRACKER_ARGUMENTS["method"].default
@@ -59,9 +61,13 @@ class Settings:
     every: int = 1
     refine: bool | None = None
     names: Sequence[Name] = ()
+    scale: float | None = None
+    view: str | None = None
+    outline: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         check_number("every", self.every, 1, math.inf, whole=True)
+        Arena(self.scale, self.view, self.outline)  # a slip must show before the work, not after it
         if self.refine is None:
             object.__setattr__(self, "refine", self.method == "fish")
         for name in self.options.keys() & _TRACKER_ARGUMENTS.keys():

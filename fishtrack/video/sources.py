@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fishtrack.errors import InputError
-from fishtrack.formats import find_sequence_info, read_boxes
+from fishtrack.formats import find_sequence_info, read_boxes, read_detections
 from fishtrack.options import check_number
 from fishtrack.video.decoding import VideoFile
 from fishtrack.video.frames import FrameSource, ask_for_fps
@@ -20,7 +20,7 @@ _TEXT_SUFFIXES = {".csv", ".gz", ".tsv", ".txt"}
 class DetectionsFile:
     """Boxes that were found earlier. It has the attributes of a `FrameSource`, but no pictures."""
 
-    size = None
+    size: tuple[int, int] | None = None
 
     def __init__(self, path: Path, fps: float | None) -> None:
         self.path = path
@@ -38,6 +38,26 @@ class DetectionsFile:
         """The index, time and boxes of frames 0, every, 2 x every, ..."""
         for index, dets in islice(enumerate(self._boxes.detections(self.length)), 0, None, every):
             yield index, index / self.fps, dets
+
+
+class SavedDetections(DetectionsFile):
+    """A run's detections.npz. `about` is as in `fishtrack.formats.saved.Saved`."""
+
+    def __init__(self, path: Path, fps: float | None) -> None:
+        self.path, self.damage = path, []
+        self._frames, self._rows, self.about = read_detections(path)
+        source = self.about["source"]
+        self.fps, self.length = fps or source["fps"], int(self._frames["frame"].max(initial=-1)) + 1
+        self.size = (source["width"], source["height"]) if source["width"] else None
+        if fps:
+            self._frames["time"] = self._frames["frame"] / fps
+
+    def detections(self, every: int = 1) -> Iterator[tuple[int, float, NDArray[np.float64]]]:
+        stop = 0
+        for index, time, count in self._frames.tolist():
+            stop += count
+            if index % every == 0:
+                yield index, time, self._rows[stop - count : stop]
 
 
 def open_source(path: str | Path, fps: float | None = None) -> FrameSource | DetectionsFile:
@@ -58,6 +78,8 @@ def open_source(path: str | Path, fps: float | None = None) -> FrameSource | Det
         raise InputError(f"{path} is a pipe or a device: give a file, which can be read more than once")
     if path.stat().st_size == 0:
         raise InputError(f"{path} is empty")
+    if path.suffix.lower() == ".npz":
+        return SavedDetections(path, fps)
     return DetectionsFile(path, fps) if path.suffix.lower() in _TEXT_SUFFIXES else VideoFile(path, fps)
 
 

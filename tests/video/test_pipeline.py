@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 from fishtrack import Tracker
+from fishtrack.display import as_clock, colour_of
 from fishtrack.errors import InputError
 from fishtrack.video import Annotator, Frame, VideoWriter, follow, open_source
-from fishtrack.video.drawing import colour_of
-from fishtrack.video.frames import as_clock
 from tests.video.clips import encode, find_bright, picture, true_boxes
 
 

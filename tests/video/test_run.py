@@ -18,6 +18,9 @@ def clip(tmp_path_factory):
     return encode(tmp_path_factory.mktemp("clip") / "two fish é.mp4")
 
 
+ALWAYS = {"tracks.csv", "detections.npz", "fish.csv", "group.csv", "report.html", "run.json"}
+
+
 def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
@@ -25,7 +28,7 @@ def contents(folder):
 def test_tracks_video_and_record(clip, tmp_path):
     summary = track_video(clip, tmp_path, find_bright, method="bytetrack", every=2, video=True)
     assert (summary.frames, summary.ids, summary.boxes, summary.duration) == (20, 2, 40, pytest.approx(1.6))
-    assert sorted(contents(tmp_path)) == ["annotated.mp4", "run.json", "tracks.csv"]
+    assert contents(tmp_path).keys() == ALWAYS | {"annotated.mp4"}
 
     table = read_tracks(tmp_path / "tracks.csv")
     assert table.frame.tolist() == np.repeat(range(0, 40, 2), 2).tolist()
@@ -38,7 +41,7 @@ def test_tracks_video_and_record(clip, tmp_path):
 
     record = json.loads((tmp_path / "run.json").read_text())
     assert record["format"] == 1 and record["detector"]["description"] == "find_bright"
-    assert record["source"] == {"path": str(clip), "width": 160, "height": 96, "fps": 25}
+    assert record["source"].items() > {"path": str(clip), "width": 160, "height": 96, "fps": 25}.items()
     assert record["settings"]["options"]["track_thresh"] == 0.5
 
 
@@ -64,7 +67,7 @@ def test_earlier_results_are_replaced_only_on_request_and_as_a_set(clip, tmp_pat
         track_video(tmp_path / "annotated.mp4", tmp_path, find_bright, overwrite=True)
     assert contents(tmp_path) == before
     track_video(clip, tmp_path, find_bright, method="bytetrack", overwrite=True)
-    assert sorted(contents(tmp_path)) == ["notes.txt", "run.json", "tracks.csv"]
+    assert contents(tmp_path).keys() == ALWAYS | {"notes.txt"}
 
 
 def test_a_run_that_finishes_first_is_not_overwritten(clip, tmp_path):

@@ -1,0 +1,107 @@
+"""Hand out the jobs, and sum up."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import as_completed
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from fishtrack.batch.finding import find_recordings
+from fishtrack.batch.job import DONE, FAILED, SKIPPED, Job, Outcome, failure
+from fishtrack.batch.workers import dask_cluster, local_processes
+from fishtrack.display import as_clock
+from fishtrack.errors import InputError
+from fishtrack.formats.exports import EXPORTS
+from fishtrack.options import check_choice, check_number
+from fishtrack.report.sheets import write_sheet
+from fishtrack.video import DetectorSettings, Settings
+from fishtrack.video.folder import staged
+from fishtrack.video.record import about_detector, about_settings
+from fishtrack.video.run import Progress, no_progress
+
+SUMMARY = "batch-summary.csv"
+
+
+def track_folder(
+    folder: str | Path,
+    output: str | Path,
+    detector: DetectorSettings | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    video: bool = False,
+    formats: Sequence[str] = (),
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+    **settings: Any,
+) -> list[Outcome]:
+    """Do what `fishtrack batch` does. The other arguments are those of `track_video`.
+
+    Args:
+        workers: how many local processes to use. By default, one for each core.
+        scheduler: the address of a Dask scheduler to use in their place.
+        overwrite: track every recording again, finished or not.
+    """
+    folder, output = Path(folder).expanduser().absolute(), Path(output).expanduser().resolve()
+    if workers is not None:
+        check_number("workers", workers, 1, math.inf, whole=True)
+        if scheduler:
+            raise InputError("--workers counts local processes, so it cannot go with --scheduler")
+    # A slip in the options is found here once, not by every job.
+    for name in formats:
+        check_choice("format", name, EXPORTS)
+    detector = detector or DetectorSettings()
+    detector = replace(detector, model=_absolute(detector.model))
+    settings["gallery"] = _absolute(settings.get("gallery"))
+    chosen = Settings(**settings)
+    options = replace(chosen, states=None).tracker(chosen.fps or 30, None).options
+    wanted = {"settings": about_settings(chosen, options), "detector": about_detector(detector)}
+
+    recordings = find_recordings(folder, output, with_images=chosen.fps is not None)
+    cores = cv2.getNumberOfCPUs()
+    workers = min(workers or cores, len(recordings))
+    threads = None if scheduler else max(cores // workers, 1)
+    keywords = {"video": video, "formats": formats, **settings}
+    jobs = [
+        Job(name, source, output / name, detector, keywords, wanted, overwrite, threads)
+        for name, source in recordings.items()
+    ]
+    with staged(output, [SUMMARY], overwrite=True):
+        pass  # an output that cannot be written shows now, and no old summary stands beside new results
+
+    outcomes = []
+    with dask_cluster(scheduler) if scheduler else local_processes(workers) as submit:
+        # The largest first, so that no worker is left alone with a long recording at the end.
+        pending = {submit(job): job for job in sorted(jobs, key=lambda job: -job.source.lstat().st_size)}
+        progress("Tracking", 0, len(jobs))
+        for future in as_completed(pending):
+            try:
+                outcomes.append(future.result())
+            except Exception as error:
+                outcomes.append(failure(pending[future], error))
+            progress("Tracking", len(outcomes), len(jobs))
+    outcomes.sort(key=lambda outcome: outcome.recording)
+    with staged(output, [SUMMARY], overwrite=True) as scratch:
+        write_sheet(scratch / SUMMARY, dict(zip(Outcome._fields, zip(*outcomes, strict=True), strict=True)))
+    return outcomes
+
+
+def as_table(outcomes: Sequence[Outcome]) -> str:
+    """The summary, as the command prints it."""
+    width = max(len("Recording"), *(len(outcome.recording) for outcome in outcomes))
+    lines = [f"{'Recording':<{width}}  Status      Frames     Length    Ids  Flags  Note"]
+    for name, status, frames, seconds, ids, flags, note in outcomes:
+        counts = "" if seconds is None else f"{frames:11,}{as_clock(seconds):>11}{ids:7,}{flags:7,}"
+        lines.append(f"{name:<{width}}  {status:<7}{counts:36}  {note}".rstrip())
+    count = Counter(outcome.status for outcome in outcomes)
+    lines.append(", ".join(f"{count[status]:,} {status}" for status in (DONE, SKIPPED, FAILED)) + ".")
+    return "\n".join(lines).encode(errors="replace").decode()  # a file's name need not be valid Unicode
+
+
+def _absolute(path: str | Path | None) -> str | Path | None:
+    """A worker has a working directory of its own. What is no file, such as a backend's name, stays."""
+    return Path(path).expanduser().absolute() if path and Path(path).expanduser().is_file() else path

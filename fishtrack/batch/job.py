@@ -1,0 +1,113 @@
+"""One recording of a batch. This is all that runs on a worker, local or remote."""
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+
+from fishtrack.errors import FishtrackError, InputError
+from fishtrack.formats.exports import files_of
+from fishtrack.video import DetectorSettings, track_video
+from fishtrack.video.folder import UNFINISHED
+from fishtrack.video.record import RECORD, Record, fingerprint, read_record
+from fishtrack.video.reporting import DETECTIONS, TRACKS, VIDEO
+
+DONE, SKIPPED, FAILED = "done", "skipped", "failed"
+
+
+class Outcome(NamedTuple):
+    """A row of the summary. `flags` counts what needs attention, and `note` is an error or a warning."""
+
+    recording: str
+    status: str
+    frames: int | None = None
+    seconds: float | None = None
+    ids: int | None = None
+    flags: int | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to track, and how.
+
+    Attributes:
+        keywords: for `track_video`.
+        wanted: the `settings` and `detector` that a finished run's record must have to count.
+        threads: this job's share of the cores, or None for all.
+    """
+
+    name: str
+    source: Path
+    output: Path
+    detector: DetectorSettings
+    keywords: dict[str, Any]
+    wanted: Record
+    overwrite: bool
+    threads: int | None = None
+
+
+def run_job(job: Job) -> Outcome:
+    """Track a recording unless that has been done. Whatever goes wrong becomes its outcome."""
+    try:
+        is_finished = not job.overwrite and _is_finished(job)
+        if not is_finished:
+            track_video(job.source, job.output, _within_share(job), overwrite=True, **job.keywords)
+            for leftover in job.output.glob(f"{UNFINISHED}*"):  # from a worker that was killed
+                shutil.rmtree(leftover, ignore_errors=True)
+        results = read_record(job.output)["results"]
+    except Exception as error:
+        return failure(job, error)
+    counts = results["frames"], results["duration"], results["ids"], len(results.get("attention", ()))
+    return Outcome(job.name, SKIPPED if is_finished else DONE, *counts, "; ".join(results["warnings"]))
+
+
+def failure(job: Job, error: BaseException) -> Outcome:
+    cause = str(error) if isinstance(error, FishtrackError) else f"{type(error).__name__}: {error}"
+    return Outcome(job.name, FAILED, note=" ".join(cause.split()))
+
+
+def _within_share(job: Job) -> DetectorSettings:
+    if job.threads is None:
+        return job.detector
+    cv2.setNumThreads(job.threads)
+    if not job.wanted["detector"]["sha256"]:  # only the backend for model files is known to take `threads`
+        return job.detector
+    return replace(job.detector, options={"threads": job.threads, **job.detector.options})
+
+
+def _is_finished(job: Job) -> bool:
+    """False if there is nothing to lose by tracking again. Results that do not fit are an error."""
+    if not ((job.output / RECORD).is_file() and (job.output / TRACKS).is_file()):
+        return False
+    record = read_record(job.output)
+    if difference := _difference(job, record):
+        raise InputError(f"{job.output} was not replaced, but {difference}: delete it, or add --overwrite")
+    return all((job.output / name).is_file() for name in record.get("files", ()))
+
+
+def _difference(job: Job, record: Record) -> str | None:
+    if record["source"].get("fingerprint") != fingerprint(job.source):
+        return "the recording has changed"
+    if (job.output / TRACKS).stat().st_size != record.get("files", {}).get(TRACKS):
+        return f"its {TRACKS} has been edited or cut short"
+    is_saved = job.source.name == DETECTIONS  # which brings its own detector, and its own frames
+    for name, value in job.wanted["settings"].items():
+        if record["settings"].get(name) != value and not (
+            is_saved and (name, value) in (("every", 1), ("fps", None))
+        ):
+            return f"its setting of {name} was another"
+    if not is_saved and _request(record["detector"]) != _request(job.wanted["detector"]):
+        return "its detector was another"
+    for name in [*files_of(job.keywords["formats"]), *([VIDEO] if job.keywords["video"] else [])]:
+        if name not in record["files"] and not (job.output / name).exists():
+            return f"it has no {name}"
+    return None
+
+
+def _request(detector: Record) -> list[Any]:
+    """What decides a detector's boxes. A model file may have moved, and may run on other hardware."""
+    options = {name: value for name, value in detector.get("options", {}).items() if name != "threads"}
+    return [[*detector.get("sha256", {}).values()] or detector.get("model"), detector.get("roi"), options]

@@ -1,0 +1,30 @@
+"""`fishtrack batch`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, echo
+
+from fishtrack.cli.console import progress_bar
+from fishtrack.cli.options import Output, option, with_tracking_options
+
+
+@with_tracking_options
+def batch(
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Recordings, which may be in subfolders.")],
+    output: Output,
+    *,
+    workers: Annotated[int | None, option("N", "Local processes. By default, one for each core.")] = None,
+    scheduler: Annotated[str | None, option("ADDRESS", "Use this Dask scheduler's workers instead.")] = None,
+    tracking: dict[str, Any],
+) -> None:
+    """Track every recording in a folder into DIR/NAME, and skip those that are finished."""
+    from fishtrack.batch import SUMMARY, as_table, track_folder
+
+    with progress_bar() as progress:
+        outcomes = track_folder(
+            folder, output, workers=workers, scheduler=scheduler, progress=progress, **tracking
+        )
+    echo(f"{as_table(outcomes)} Wrote {output / SUMMARY}")
+    if any(outcome.status == "failed" for outcome in outcomes):
+        raise Exit(1)

@@ -1,0 +1,129 @@
+"""Options that several commands share, and the settings that they stand for."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from fishtrack.cli import values
+
+_ROI_FORM = "X1,Y1,X2,Y2"
+_OUTLINE_FORM = "X1,Y1,X2,Y2 (a rectangle), X,Y,RADIUS (a circle) or X,Y for each corner"
+
+
+def option(metavar: str, text: str, *flags: str) -> Any:
+    return Option(*flags, metavar=metavar, help=text, show_default=False)
+
+
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace earlier results, once the new ones are complete.")
+]
+Output = Annotated[Path, option("DIR", "The folder for the results.", "--output", "-o")]
+Formats = Annotated[
+    list[str] | None, option("NAME", "Also write parquet, mot, via, npy or cvat. Repeatable.", "--format")
+]
+Scale = Annotated[
+    float | None, option("PIXELS", "Pixels in a centimetre. Without it, distances are in body lengths.")
+]
+View = Annotated[str | None, option("NAME", "top or side, to measure time near the walls or the surface.")]
+Outline = Annotated[str | None, option("SHAPE", f"The tank, for --view: {_OUTLINE_FORM}.")]
+
+
+def arena(scale: float | None, view: str | None, outline: str | None) -> dict[str, Any]:
+    shape = None if outline is None else values.numbers("--outline", _OUTLINE_FORM, outline, range(3, 10**6))
+    return {"scale": scale, "view": view, "outline": shape}
+
+
+def formats_in(texts: list[str] | None) -> list[str]:
+    return [*dict.fromkeys(name.strip().lower() for text in texts or () for name in text.split(","))]
+
+
+def _tracking(
+    video: Annotated[bool, Option("--video", help="Also write annotated.mp4, with ids and trails.")] = False,
+    formats: Formats = None,
+    overwrite: Overwrite = False,
+    fps: Annotated[
+        float | None, option("F", "The frame rate, if the source has no clock or a wrong one.")
+    ] = None,
+    every: Annotated[int, option("N", "Use only every Nth frame.")] = 1,
+    model: Annotated[
+        str | None, option("FILE", "An ONNX or OpenVINO detector. With none, the camera must be fixed.")
+    ] = None,
+    family: Annotated[str | None, option("NAME", "The model's family, if it is not recognised.")] = None,
+    runtime: Annotated[str, option("NAME", "onnxruntime, openvino or auto (the default).")] = "auto",
+    device: Annotated[str, option("NAME", "cpu, cuda, gpu, npu or auto (the default).")] = "auto",
+    tile: Annotated[
+        int | None, option("PIXELS", "Run the model on tiles of this size, for small fish.")
+    ] = None,
+    roi: Annotated[str | None, option(_ROI_FORM, "Detect only inside this rectangle.")] = None,
+    set_detector: Annotated[
+        list[str] | None, option("NAME=VALUE", "An option of the detector, such as score=0.3. Repeatable.")
+    ] = None,
+    method: Annotated[str | None, option("NAME", "fish (the default), bytetrack or guppy.")] = None,
+    count: Annotated[int | None, option("N", "The number of fish in a closed tank.")] = None,
+    refine: Annotated[
+        bool | None, Option(help="Use hindsight. The default with the fish method.", show_default=False)
+    ] = None,
+    preset: Annotated[str | None, option("NAME", "A named set of the method's options.")] = None,
+    options: Annotated[
+        list[str] | None, option("NAME=VALUE", "An option of the method. Repeatable.", "--set")
+    ] = None,
+    state: Annotated[
+        list[str] | None, option("CLASS=STATE", "The health state that a model's class means. Repeatable.")
+    ] = None,
+    gallery: Annotated[Path | None, option("FILE", "Recognise the fish of a saved gallery.")] = None,
+    scale: Scale = None,
+    view: View = None,
+    outline: Outline = None,
+) -> dict[str, Any]:
+    """Keywords for `track_video`."""
+    from fishtrack.video import DetectorSettings, Settings
+
+    detector = DetectorSettings(
+        model,
+        runtime,
+        device,
+        roi=None if roi is None else values.numbers("--roi", _ROI_FORM, roi, (4,)),
+        options={key: value for key, value in (("family", family), ("tile", tile)) if value is not None}
+        | _literals("--set-detector", set_detector),
+    )
+    return {
+        "detector": detector,
+        "video": video,
+        "formats": formats_in(formats),
+        "overwrite": overwrite,
+        "method": Settings.method if method is None else method,
+        "count": count,
+        "preset": preset,
+        "states": values.pairs("--state", "CLASS=STATE", state) or None,
+        "gallery": gallery,
+        "options": _literals("--set", options),
+        "fps": fps,
+        "every": every,
+        "refine": refine,
+        **arena(scale, view, outline),
+    }
+
+
+def with_tracking_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of tracking. Its parameter `tracking` gets them as keywords."""
+    shared = inspect.signature(_tracking).parameters
+    own = inspect.signature(command).parameters
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        tracking = _tracking(**{name: given.pop(name) for name in shared})
+        command(tracking=tracking, **given)
+
+    parameters = [each for name in own for each in (shared.values() if name == "tracking" else [own[name]])]
+    by_name = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
+    run.__signature__ = inspect.Signature(by_name)  # type: ignore[attr-defined]
+    return run
+
+
+def _literals(flag: str, texts: list[str] | None) -> dict[str, Any]:
+    pairs = values.pairs(flag, "NAME=VALUE", texts)
+    return {key.replace("-", "_"): values.literal(text) for key, text in pairs.items()}

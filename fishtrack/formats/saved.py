@@ -1,0 +1,85 @@
+"""detections.npz: every box that the detector gave, exactly, so that tracking again needs no detector."""
+
+import json
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from struct import pack
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fishtrack.errors import InputError
+
+FORMAT = 1
+_FRAME = np.dtype([("frame", "<i8"), ("time", "<f8"), ("boxes", "<i8")])
+_BOX = np.dtype(("<f8", 6))
+
+
+class Saved(NamedTuple):
+    """A run's detections.
+
+    Attributes:
+        frames: a record for each tracked frame: its number `frame`, its `time`, and how many `boxes` it has.
+        boxes: (N, 6) x1, y1, x2, y2, score, class, frame after frame.
+        about: `every`, `classes`, and the `source` and `detector` of the run that found them.
+    """
+
+    frames: NDArray[np.void]
+    boxes: NDArray[np.float64]
+    about: dict[str, Any]
+
+
+class DetectionsWriter:
+    """Takes one frame at a time, and keeps it on disk."""
+
+    def __init__(self, frames: IO[bytes], boxes: IO[bytes]) -> None:
+        self._frames, self._boxes = frames, boxes
+
+    def write(self, frame: int, time: float, dets: NDArray[np.float64]) -> None:
+        self._frames.write(pack("<qdq", frame, time, len(dets)))
+        self._boxes.write(dets.astype(_BOX.base, copy=False).tobytes())
+
+    def save(self, path: Path, about: dict[str, Any]) -> None:
+        with ZipFile(path, "w") as archive:
+            with archive.open("about.npy", "w") as member:
+                np.save(member, json.dumps({"format": FORMAT, **about}))
+            for name, spool, row in (("frames", self._frames, _FRAME), ("boxes", self._boxes, _BOX)):
+                shape = (spool.tell() // row.itemsize, *row.shape)
+                header = {
+                    "descr": np.lib.format.dtype_to_descr(row.base),
+                    "fortran_order": False,
+                    "shape": shape,
+                }
+                spool.seek(0)
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array_header_1_0(member, header)
+                    shutil.copyfileobj(spool, member)
+
+
+@contextmanager
+def spooled_detections(folder: Path) -> Iterator[DetectionsWriter]:
+    with TemporaryFile(dir=folder) as frames, TemporaryFile(dir=folder) as boxes:
+        yield DetectionsWriter(frames, boxes)
+
+
+def read_detections(path: str | Path) -> Saved:
+    """Read a detections.npz."""
+    try:
+        with Path(path).open("rb") as file, np.load(file) as archive:
+            about = json.loads(archive["about"].item())
+            if about["format"] != FORMAT:
+                raise InputError(f"{path} has format {about['format']}, and this fishtrack reads {FORMAT}")
+            frames, boxes = archive["frames"], archive["boxes"]
+        if frames.dtype != _FRAME or boxes.shape != (frames["boxes"].sum(), 6):
+            raise ValueError
+    except InputError:
+        raise
+    except (BadZipFile, EOFError, LookupError, TypeError, ValueError, zlib.error):
+        raise InputError(f"{path} is damaged, or is not a detections.npz that fishtrack wrote") from None
+    return Saved(frames, boxes, about)

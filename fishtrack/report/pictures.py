@@ -1,0 +1,61 @@
+"""The report's pictures of the recording: a backdrop, portraits and snapshots."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from fishtrack.formats import TrackTable
+from fishtrack.health.movement import MOTIONLESS_AFTER
+from fishtrack.health.signs import MOTIONLESS, Sign
+from fishtrack.kernels.records import Floats, Image
+
+# From a frame's number and time, and how many seconds earlier will do, to a BGR image or None.
+Still = Callable[[int, float, float], Image | None]
+
+_BACKDROP, _SNAPSHOT, _PORTRAIT = 960, 224, 88  # pixels
+_ROOM = 1.7  # body lengths across a snapshot, in which a ring says which fish is meant
+
+
+@dataclass
+class Pictures:
+    """JPEGs. `portraits` are by id, and `snapshots` by a sign's place in its list."""
+
+    backdrop: bytes | None = None
+    portraits: dict[int, bytes] = field(default_factory=dict)
+    snapshots: dict[int, bytes] = field(default_factory=dict)
+
+
+def take_pictures(still: Still, cover: TrackTable | None, fish: set[int], signs: Sequence[Sign]) -> Pictures:
+    pictures = Pictures()
+    if cover is not None and (image := still(int(cover.frame[0]), float(cover.time[0]), 0)) is not None:
+        shrink = min(_BACKDROP / max(image.shape), 1)
+        pictures.backdrop = _jpeg(cv2.resize(image, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA))
+        for number, box in zip(cover.id.tolist(), cover.xyxy, strict=True):
+            if number in fish:
+                pictures.portraits[number] = _jpeg(_close_up(image, box, _PORTRAIT, 1.15))
+    for place, sign in enumerate(signs):
+        # A motionless fish was in the same place at the key frame before, which is quick to decode.
+        slack = 0.75 * MOTIONLESS_AFTER if sign.kind == MOTIONLESS and not sign.is_state else 0
+        if (image := still(sign.frame, sign.time, slack)) is not None:
+            snapshot = _close_up(image, sign.box, _SNAPSHOT, _ROOM)
+            middle, radius = (_SNAPSHOT // 2,) * 2, round(0.6 * _SNAPSHOT / _ROOM)
+            pictures.snapshots[place] = _jpeg(
+                cv2.circle(snapshot, middle, radius, (255,) * 3, 2, cv2.LINE_AA)
+            )
+    return pictures
+
+
+def _close_up(image: Image, box: Floats, side: int, room: float) -> Image:
+    """A square with the box in its middle, `room` times as wide as the box's diagonal."""
+    height, width = image.shape[:2]
+    reach = int(np.clip(room * np.hypot(*(box[2:] - box[:2])), 8, max(width, height)))
+    x, y = ((box[:2] + box[2:]) / 2).clip(0, (width - 1, height - 1))
+    square = cv2.getRectSubPix(image, (reach, reach), (float(x), float(y)))
+    method = cv2.INTER_AREA if reach > side else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(square, (side, side), interpolation=method), np.uint8)
+
+
+def _jpeg(image: cv2.typing.MatLike) -> bytes:
+    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, 80))[1].tobytes()

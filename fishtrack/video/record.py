@@ -1,0 +1,142 @@
+"""run.json: how a folder's results were made. It is written last, so it also marks them as whole."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from fishtrack.detectors import Detector
+from fishtrack.errors import InputError
+from fishtrack.options import Options
+from fishtrack.video.frames import FrameSource
+from fishtrack.video.settings import DetectorSettings, Settings
+from fishtrack.video.sources import DetectionsFile
+from fishtrack.video.summary import Summary
+
+Record: TypeAlias = dict[str, Any]
+
+RECORD = "run.json"
+FORMAT = 1  # of run.json, and of the CSV files beside it
+_PACKAGES = (
+    "fishtrack",
+    "numpy",
+    "numba",
+    "av",
+    "opencv-python",
+    "onnxruntime",
+    "onnxruntime-gpu",
+    "openvino",
+)
+_RESULTS = ("frames", "duration", "ids", "boxes", "filled", "warnings")
+_NEEDED = {
+    "source": ("path", "width", "height", "fps"),
+    "detector": ("description",),
+    "settings": ("method", "refine", "every", "fps", "scale", "view", "outline"),
+    "results": _RESULTS,
+    "versions": ("fishtrack",),
+}
+_SAMPLED_BYTES = 2**16
+
+
+def make_record(origin: Record, settings: Settings, options: Options, summary: Summary) -> Record:
+    """`origin` has the `source` and the `detector`."""
+    return {
+        "format": FORMAT,
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": {"python": platform.python_version(), **dict(_installed_versions())},
+        **origin,
+        "settings": about_settings(settings, options),
+        "results": {name: getattr(summary, name) for name in _RESULTS},
+    }
+
+
+def write_record(folder: Path, record: Record) -> None:
+    """Write run.json, with the size of each file that is in the folder by now."""
+    sizes = {file.name: file.stat().st_size for file in sorted(folder.iterdir())}
+    (folder / RECORD).write_text(json.dumps({**record, "files": sizes}, indent=2) + "\n", encoding="utf-8")
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / RECORD
+    if not path.is_file():
+        raise InputError(f"{folder} is not a folder of finished results: it has no {RECORD}")
+    try:
+        record = json.loads(path.read_text(encoding="utf-8-sig"))
+        found = record["format"]
+        missing = [
+            f"{part}.{key}"
+            for part, keys in _NEEDED.items()
+            for key in keys
+            if key not in record.get(part, ())
+        ]
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or is not fishtrack's: {error}") from None
+    if found != FORMAT:
+        raise InputError(f"{path} has format {found!r}, and this fishtrack reads {FORMAT}")
+    if missing:
+        raise InputError(f"{path} is damaged: it lacks {missing[0]}")
+    return record
+
+
+def about_source(source: FrameSource | DetectionsFile) -> Record:
+    width, height = source.size or (None, None)
+    about = {"path": str(source.path.absolute()), "width": width, "height": height, "fps": source.fps}
+    return about | {"fingerprint": fingerprint(source.path)}
+
+
+def about_settings(settings: Settings, options: Options) -> Record:
+    names = [name._asdict() for name in settings.names]
+    return _plain({**vars(settings), "options": asdict(options), "names": names})
+
+
+def about_detector(detector: Detector | DetectorSettings | None) -> Record:
+    if not isinstance(detector, DetectorSettings):
+        return {}
+    model = Path(detector.model or "").expanduser()
+    # An OpenVINO model keeps its weights in a second file.
+    files = [model, model.with_suffix(".bin")] if model.suffix.lower() == ".xml" else [model]
+    return _plain(
+        {**vars(detector), "sha256": {file.name: _sha256(file) for file in files if file.is_file()}}
+    )
+
+
+def fingerprint(path: Path) -> str:
+    """A digest that tells recordings apart without reading them whole, and that survives a copy."""
+    digest = hashlib.sha256()
+    if path.is_dir():
+        # Results that were put inside the folder must not change it.
+        files = sorted({*path.glob("[!.]*.*"), *path.glob("img1/*"), *path.glob("det/det.txt")})
+        digest.update(str([file.stat().st_size for file in files if file.is_file()]).encode())
+    else:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            for start in (0, size // 2, max(size - _SAMPLED_BYTES, 0)):
+                file.seek(start)
+                digest.update(b"%d" % start + file.read(_SAMPLED_BYTES))
+    return digest.hexdigest()[:16]
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _installed_versions() -> Iterator[tuple[str, str]]:
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            yield package, version(package)
+
+
+def _plain(values: Record) -> Record:
+    """As they will be once they have been through JSON."""
+    return json.loads(json.dumps(values, default=_as_json))
+
+
+def _as_json(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else getattr(value, "__name__", None) or str(value)

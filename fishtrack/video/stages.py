@@ -1,0 +1,218 @@
+"""The stages of a run, each of which writes its files into a scratch folder."""
+
+import pickle
+from array import array
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import numpy as np
+
+from fishtrack.detectors import Detector
+from fishtrack.display import as_clock
+from fishtrack.errors import InputError
+from fishtrack.formats import TracksWriter, TrackTable, read_tracks, write_crossings
+from fishtrack.formats.exports import EXPORTS
+from fishtrack.formats.saved import DetectionsWriter, spooled_detections
+from fishtrack.health.logbook import Logbook
+from fishtrack.report.recording import headline
+from fishtrack.sequence import Recording
+from fishtrack.tracker import Tracker
+from fishtrack.tracks import Tracks
+from fishtrack.video.drawing import Annotator
+from fishtrack.video.encoding import VideoWriter
+from fishtrack.video.frames import FrameSource
+from fishtrack.video.naming import Namer
+from fishtrack.video.pipeline import Step, follow
+from fishtrack.video.record import about_detector, about_source, make_record, write_record
+from fishtrack.video.reporting import (
+    CROSSINGS,
+    DETECTIONS,
+    TRACKS,
+    VIDEO,
+    export,
+    new_logbook,
+    write_report,
+)
+from fishtrack.video.settings import DetectorSettings, Settings
+from fishtrack.video.sources import DetectionsFile, SavedDetections
+from fishtrack.video.summary import Summary
+from fishtrack.video.threads import ahead
+
+_MEASURED_AT_ONCE = 2**15  # boxes, with each frame counted as eight more
+
+Progress = Callable[[str, float, float | None], None]
+Tracked = tuple[int, float, Tracks]
+
+
+class Run:
+    """One recording's way into `folder`: `track`, then `finish`.
+
+    Args:
+        given: the detector, or which to load, or None if the source holds detections.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        source: FrameSource | DetectionsFile,
+        given: Detector | DetectorSettings | None,
+        settings: Settings,
+        progress: Progress,
+    ) -> None:
+        self._folder, self._source, self._settings, self._progress = folder, source, settings, progress
+        self._detector = given.load(settings.count) if isinstance(given, DetectorSettings) else given
+        self._origin = {"source": about_source(source), "detector": about_detector(given)}
+        self._classes = _classes_of(self._detector)
+        if isinstance(source, SavedDetections):
+            found = source.about["source"]
+            self._origin["source"]["recording"] = found.get("recording", found)
+            self._origin["detector"], self._classes = source.about["detector"], source.about["classes"]
+        self.tracker = settings.tracker(source.fps, self._classes)
+        self._log = new_logbook(self._origin["source"], vars(settings))
+        self._summary = Summary("", settings.method, bool(settings.refine))
+
+    def track(self, draw_on: FrameSource | None) -> None:
+        """Write the detections, the tracks, any crossings, and a video if there are frames to draw on."""
+        folder, settings, summary = self._folder, self._settings, self._summary
+        with (
+            spooled_detections(folder) as detections,
+            closing(self._steps(detections)) as steps,
+            # Tracks wait on disk for the video's own pass, so memory holds neither them nor any frames.
+            TemporaryFile(dir=folder) if draw_on else nullcontext() as spool,
+        ):
+            tracked: Iterable[Tracked] = steps
+            if isinstance(self.tracker, Recording):
+                tracked = _refine(steps, self.tracker, summary, self._progress)
+                write_crossings(folder / CROSSINGS, summary.crossings)
+            _write_tracks(folder / TRACKS, _measured(tracked, self._log), self._classes, summary, spool)
+            summary.duration += settings.every / self._source.fps
+            summary.detector = self._origin["detector"].setdefault("description", _describe(self._detector))
+            summary.warnings = [*self._source.damage, *_doubts(self.tracker, summary)]
+            classes = None if self._classes is None else list(self._classes)
+            about = {"every": settings.every, "fps": settings.fps, "classes": classes}
+            detections.save(folder / DETECTIONS, about | self._origin)
+            if spool and draw_on:
+                _write_video(folder / VIDEO, draw_on, settings.every, spool, summary.frames, self._progress)
+
+    def finish(self, pictures: FrameSource | None, formats: Sequence[str]) -> Summary:
+        """Write the other formats, the report and the record."""
+        folder, summary = self._folder, self._summary
+        self._progress("Reporting", 0, None)
+        record = make_record(self._origin, self._settings, self.tracker.options, summary)
+        if formats:
+            tracks = read_tracks(folder / TRACKS)
+            for name in formats:
+                try:
+                    export(folder, name, tracks, record)
+                except InputError as error:  # not worth the loss of the tracks
+                    summary.warnings.append(f"{EXPORTS[name].file} was left out: {error}")
+        signs = write_report(folder, record, self._log, pictures, folder)
+        summary.attention = [
+            f"{headline(sign, self._log.names)}, from {as_clock(sign.start)}" for sign in signs
+        ]
+        record["results"] |= {"warnings": summary.warnings, "attention": summary.attention}
+        write_record(folder, record)
+        return summary
+
+    def _steps(self, detections: DetectionsWriter) -> Generator[Tracked, None, None]:
+        source, tracker, every = self._source, self.tracker, self._settings.every
+        self._progress("Tracking", 0, source.length)
+        if isinstance(source, FrameSource) and self._detector is not None:
+            steps = follow(source, self._detector, tracker, every=every)
+        elif isinstance(source, DetectionsFile):
+            steps = (
+                Step(frame, time, None, dets, tracker.update(dets, time=time))
+                for frame, time, dets in source.detections(every)
+            )
+        namer = Namer(self._settings.names, tracker)
+        with closing(steps):
+            for step in steps:
+                namer.see(step)
+                detections.write(step.frame, step.time, step.dets)
+                self._progress("Tracking", step.frame + 1, source.length)
+                yield step.frame, step.time, step.tracks
+        namer.finish()
+
+
+def _measured(tracked: Iterable[Tracked], log: Logbook) -> Iterator[Tracked]:
+    """Pass the tracks on, and into the logbook many frames at a time."""
+    waiting, load = [], 0
+    for item in tracked:
+        yield item
+        waiting.append(item)
+        load += len(item[2]) + 8
+        if load >= _MEASURED_AT_ONCE:
+            log.add(TrackTable.gather(waiting))
+            waiting, load = [], 0
+    if waiting:
+        log.add(TrackTable.gather(waiting))
+
+
+def _refine(
+    tracked: Iterable[Tracked], recording: Recording, summary: Summary, progress: Progress
+) -> Iterator[Tracked]:
+    frames, times = array("q"), array("d")
+    for frame, time, _ in tracked:
+        frames.append(frame)
+        times.append(time)
+    progress("Refining", 0, None)
+    results = recording.refine(partial(progress, "Refining"))
+    # The recording counts its updates, which differ from the source's frames where some were left out.
+    summary.crossings = [crossing._replace(frame=frames[crossing.frame]) for crossing in results.crossings]
+    return zip(frames, times, results, strict=True)
+
+
+def _write_tracks(
+    path: Path, tracked: Iterable[Tracked], classes: Any, summary: Summary, spool: IO[bytes] | None
+) -> None:
+    ids: set[float] = set()
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = TracksWriter(file, classes)
+        for frame, time, tracks in tracked:
+            writer.write(frame, time, tracks)
+            if spool:
+                pickle.dump(tracks, spool)
+            ids.update(tracks.id.tolist())
+            summary.frames, summary.duration = summary.frames + 1, time
+            summary.boxes += len(tracks)
+            summary.filled += int(np.count_nonzero(tracks.filled))
+    summary.ids = len(ids)
+
+
+def _write_video(
+    path: Path, source: FrameSource, every: int, spool: IO[bytes], length: int, progress: Progress
+) -> None:
+    spool.seek(0)
+    annotator = Annotator()
+    with (
+        VideoWriter(path, source.size, source.fps / every) as writer,
+        closing(ahead(source.frames(every), 4)) as frames,
+    ):
+        for done, frame in zip(range(1, length + 1), frames, strict=False):  # a file may still be growing
+            annotator.draw(frame.image, pickle.load(spool), frame.time)
+            writer.write(frame.image, frame.time)
+            progress("Drawing", done, length)
+
+
+def _classes_of(detector: Detector | None) -> Any:
+    classes = getattr(detector, "classes", None)
+    if isinstance(classes, Mapping):  # as Ultralytics has them
+        return [classes.get(index, str(index)) for index in range(max(classes, default=-1) + 1)]
+    return classes
+
+
+def _describe(detector: Detector | None) -> str:
+    if detector is None:
+        return "none: the boxes come from the file"
+    return getattr(detector, "description", None) or getattr(detector, "__name__", type(detector).__name__)
+
+
+def _doubts(tracker: Tracker, summary: Summary) -> Iterator[str]:
+    if tracker.skipped:
+        yield f"{tracker.skipped:,} detections were skipped, because they had no area or were not finite"
+    if not summary.boxes:
+        yield "no fish was tracked"

@@ -1,0 +1,187 @@
+"""Real worker processes, and a real Dask cluster on loopback."""
+
+import csv
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from fishtrack.batch import as_table, track_folder
+from fishtrack.batch.finding import find_recordings
+from fishtrack.errors import FishtrackError, InputError
+from fishtrack.simulate import Tank
+from fishtrack.video.demo import film
+
+pytestmark = pytest.mark.slow
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+QUICK = {"method": "bytetrack"}
+
+
+@pytest.fixture(scope="module")
+def footage(tmp_path_factory):
+    path = tmp_path_factory.mktemp("film") / "tank.mp4"
+    film(Tank(3, seconds=3, size=(320, 240), seed=1), path)
+    return path.read_bytes()
+
+
+@pytest.fixture
+def clips(footage, tmp_path):
+    for name in ("=a.mp4", "b.MP4", "day 2/b.mp4"):
+        (tmp_path / "clips" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "clips" / name).write_bytes(footage)
+    return tmp_path / "clips"
+
+
+def statuses(outcomes):
+    return {outcome.recording: outcome.status for outcome in outcomes}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def test_what_counts_as_a_recording(tmp_path):
+    for name in (
+        "a.mp4",
+        "A.avi",
+        "v1.2.mov",
+        "._a.mp4",
+        "notes.txt",
+        ".trash/x.mp4",
+        "out/x/y.mp4",
+        "old/run.json",
+        "old/annotated.mp4",
+        "seq/seqinfo.ini",
+        "pics/1.png",
+        "pics/2.png",
+    ):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    found = {"a.mp4", "A.avi", "v1.2", "seq"}
+    assert find_recordings(tmp_path, tmp_path / "out", with_images=False).keys() == found
+    assert find_recordings(tmp_path, tmp_path / "out", with_images=True).keys() == found | {"pics"}
+    with pytest.raises(InputError, match="holds no videos"):
+        find_recordings(tmp_path / "pics", tmp_path / "out", with_images=False)
+
+
+def test_a_bad_file_stops_nothing_and_only_whole_results_are_skipped(clips, footage):
+    out = clips / "results"
+    (clips / "bad.mp4").write_text("no video")
+    first = track_folder(clips, out, workers=2, **QUICK)
+    assert statuses(first) == {"=a": "done", "b": "done", "bad": "failed", "day 2/b": "done"}
+    assert "not a video" in as_table(first) and as_table(first).endswith("3 done, 0 skipped, 1 failed.")
+    with (out / "batch-summary.csv").open() as file:
+        assert list(csv.reader(file))[1][:3] == ["'=a", "done", "90"]
+
+    written = (out / "=a" / "tracks.csv").stat().st_mtime_ns
+    (out / "b" / "run.json").unlink()
+    (out / "b" / ".unfinished-x").mkdir()
+    (out / "day 2" / "b" / "tracks.csv").write_text("frame,time")
+    (clips / "bad.mp4").write_bytes(footage)
+    second = track_folder(clips, out, workers=1, **QUICK)
+    assert statuses(second) == {"=a": "skipped", "b": "done", "bad": "done", "day 2/b": "failed"}
+    assert second[0][2:] == first[0][2:] and "cut short" in second[3].note
+    assert (out / "=a" / "tracks.csv").stat().st_mtime_ns == written and not list(out.glob("b/.*"))
+
+    (clips / "b.MP4").write_bytes(footage[:-9])
+    notes = [outcome.note for outcome in track_folder(clips, out, workers=1, every=2, **QUICK)]
+    assert "setting of every" in notes[0] and "recording has changed" in notes[1]
+
+
+def test_saved_detections_are_tracked_again_as_a_batch(clips, tmp_path):
+    track_folder(clips, tmp_path / "one", workers=1, every=2, **QUICK)
+    for status in ("done", "skipped"):
+        again = track_folder(tmp_path / "one", tmp_path / "two", workers=1, **QUICK)
+        assert statuses(again) == dict.fromkeys(["=a", "b", "day 2/b"], status)
+
+
+def test_a_wrong_option_is_refused_before_any_work(clips, tmp_path):
+    with pytest.raises(FishtrackError, match="Did you mean 'bytetrack'"):
+        track_folder(clips, tmp_path / "out", method="bytetrak")
+    assert not (tmp_path / "out").exists()
+
+
+@posix_only
+def test_a_local_worker_that_is_killed_is_replaced(clips, tmp_path):
+    before, killed = set(multiprocessing.active_children()), []
+
+    def kill_when_busy():
+        wait_for(lambda: any(tmp_path.glob("out/*/.unfinished-*")))
+        killed.extend(set(multiprocessing.active_children()) - before)
+        os.kill(killed[0].pid, signal.SIGKILL)
+
+    threading.Thread(target=kill_when_busy, daemon=True).start()
+    outcomes = track_folder(clips, tmp_path / "out", workers=1, **QUICK)
+    assert killed and set(statuses(outcomes).values()) == {"done"}
+
+
+@posix_only
+def test_a_stopped_batch_leaves_nothing_half_written_and_can_go_on(clips, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "fishtrack.cli",
+        "batch",
+        clips,
+        "-o",
+        tmp_path / "out",
+        "--method=bytetrack",
+        "--workers=1",
+    ]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: any(tmp_path.glob("out/*/.unfinished-*")))
+    process.terminate()
+    assert "Traceback" not in process.communicate()[1] and process.returncode == 128 + signal.SIGTERM
+    assert not any(tmp_path.glob("out/**/.unfinished-*"))
+    assert "0 failed" in subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@posix_only
+def test_a_dask_cluster_finishes_when_one_of_two_workers_is_killed(clips, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    (clips / "bad.mp4").write_text("no video")
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with distributed.LocalCluster(n_workers=0, **loopback) as cluster, distributed.Client(cluster) as client:
+        command = [
+            sys.executable,
+            "-m",
+            "distributed.cli.dask_worker",
+            cluster.scheduler_address,
+            "--nthreads=1",
+            "--no-nanny",
+            "--no-dashboard",
+            "--host=127.0.0.1",
+            "--dashboard-address=127.0.0.1:0",
+        ]
+        workers = [subprocess.Popen([*command, f"--local-directory={tmp_path}"]) for _ in range(2)]
+        try:
+            client.wait_for_workers(2, timeout=120)
+            held = []
+
+            def kill_when_both_are_busy():
+                wait_for(lambda: len([*tmp_path.glob("out/**/.unfinished-*/tracks.csv")]) == 2)
+                workers[0].kill()
+                held.append(workers[0].wait())
+
+            threading.Thread(target=kill_when_both_are_busy, daemon=True).start()
+            outcomes = track_folder(clips, tmp_path / "out", scheduler=cluster.scheduler_address, **QUICK)
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    assert held == [-signal.SIGKILL]
+    assert statuses(outcomes) == {"=a": "done", "b": "done", "bad": "failed", "day 2/b": "done"}
+    assert len({path.read_bytes() for path in tmp_path.glob("out/**/tracks.csv")}) == 1
+    assert not any(tmp_path.glob("out/**/.unfinished-*"))

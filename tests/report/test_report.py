@@ -1,0 +1,197 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fishtrack.errors import InputError
+from fishtrack.formats import read_detections, read_tracks
+from fishtrack.health.measures import measure
+from fishtrack.report.recording import write_report
+from fishtrack.video import Name, open_source, report_again, track_video
+from tests.report.tables import as_table, circling
+from tests.video.clips import encode, find_bright, picture
+
+NAME = '=1+1<img src=x onerror="document.title=1">'
+
+
+class Classifier:
+    """Calls the lower fish dead in the second half of the clip, and gives each fish a rival box."""
+
+    classes = ("healthy", "dead")
+
+    def __call__(self, frame):
+        boxes = [[*box, int(box[1] > 50 and box[0] <= 100)] for box in find_bright(frame)]
+        return boxes + [[*box[:4], 0.2, 1 - box[5]] for box in boxes]
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    clip = encode(folder / "a&b's tank.mp4", [picture(index // 2) for index in range(120)])
+    track_video(clip, folder / "out", Classifier(), video=True, names=[Name(NAME, 135, 70)], formats=["cvat"])
+    return folder / "out"
+
+
+@pytest.fixture
+def results(original, tmp_path):
+    return Path(shutil.copytree(original, tmp_path / "out"))
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def page_of(folder):
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_names_stay_text_and_the_page_gives_no_folder_away(original):
+    page = page_of(original)
+    assert "<img src=x" not in page and "a&amp;b&#39;s tank.mp4" in page and "classed as dead" in page
+    assert str(original.parent) not in page
+    assert {row["name"] for row in rows_of(original / "fish.csv")} == {"", "'" + NAME}
+
+
+def test_the_report_is_the_same_when_it_is_written_again(results):
+    before = (
+        rows_of(results / "fish.csv"),
+        rows_of(results / "group.csv"),
+        page_of(results).count("data:image/jpeg"),
+    )
+    (results / "report.html").unlink()
+    report_again(results)
+    assert (
+        page_of(results).count("data:image/jpeg") == before[2] == 4
+    )  # a backdrop, two portraits, a snapshot
+    for name, rows in zip(("fish.csv", "group.csv"), before, strict=False):
+        for old, new in zip(rows, rows_of(results / name), strict=True):
+            assert old.pop("name", "") == new.pop("name", "")
+            assert [float(cell or 0) for cell in new.values()] == pytest.approx(
+                [float(cell or 0) for cell in old.values()], rel=1e-3
+            )
+
+
+def test_a_scale_and_formats_can_be_added_later_but_replace_nothing_unasked(results):
+    report_again(results, scale=10, view="side", outline=(0, 0, 160, 96), formats=["npy", "mot"])
+    assert float(rows_of(results / "fish.csv")[0]["distance_cm"]) == pytest.approx(5.9, abs=1)
+    assert np.load(results / "trajectories.npy").shape == (120, 2, 2) and "At surface" in page_of(results)
+    with pytest.raises(InputError, match="--overwrite"):
+        report_again(results, formats=["cvat"])
+    with pytest.raises(InputError, match="own source"):
+        report_again(results, tracks=results / "tracks.cvat.xml", formats=["cvat"], overwrite=True)
+
+
+def test_corrected_tracks_are_reported_on_and_scored(results):
+    corrected = results / "tracks.cvat.xml"
+    corrected.write_bytes(corrected.read_bytes().replace(b">dead</attribute>", b">healthy</attribute>"))
+    report_again(results, tracks=corrected)
+    page = page_of(results)
+    assert (
+        "classed as dead" not in page and "corrected, from tracks.cvat.xml" in page and "<video" not in page
+    )
+    pytest.importorskip("trackeval")
+    from fishtrack.evaluation import evaluate
+
+    assert evaluate(corrected, results / "tracks.csv").hota == pytest.approx(100)
+
+
+def test_tracks_or_a_record_that_do_not_fit_are_refused(results, tmp_path):
+    corrected, before = results / "tracks.cvat.xml", page_of(results)
+    corrected.write_bytes(corrected.read_bytes().replace(b'frame="119"', b'frame="900"'))
+    with pytest.raises(InputError, match="does not fit this run"):
+        report_again(results, tracks=corrected)
+    with pytest.raises(InputError, match="not a folder of finished results"):
+        report_again(tmp_path)
+    (results / "run.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match="has format 2"):
+        report_again(results)
+    assert page_of(results) == before
+
+
+def test_another_video_at_the_same_path_gives_no_pictures(tmp_path):
+    track_video(encode(tmp_path / "a.mp4"), tmp_path / "out", find_bright, method="bytetrack")
+    encode(tmp_path / "a.mp4", [picture(9)] * 40)
+    report_again(tmp_path / "out")
+    assert "data:image/jpeg" not in page_of(tmp_path / "out")
+
+
+def test_a_run_with_no_fish_has_a_report_and_every_format(tmp_path):
+    formats = ["parquet", "mot", "via", "npy", "cvat"]
+    track_video(encode(tmp_path / "a.mp4"), tmp_path, lambda frame: [], formats=formats)
+    report_again(tmp_path)
+    assert "No fish was tracked" in page_of(tmp_path) and not rows_of(tmp_path / "fish.csv")
+    assert {row["count"] for row in rows_of(tmp_path / "group.csv")} == {"0"}
+
+
+@pytest.mark.parametrize("every", [1, 3])
+def test_saved_detections_give_the_same_tracks_again(original, tmp_path, every):
+    clip = next(original.parent.glob("*.mp4"))
+    track_video(clip, tmp_path / "first", Classifier(), every=every, options={"appearance": False})
+    saved = tmp_path / "first" / "detections.npz"
+    assert len(read_detections(saved).boxes) == 4 * 120 // every  # the rivals too
+    track_video(saved, tmp_path / "again", video=True)
+    assert (tmp_path / "again" / "tracks.csv").read_bytes() == (
+        tmp_path / "first" / "tracks.csv"
+    ).read_bytes()
+    assert "dead" in read_tracks(tmp_path / "again" / "tracks.csv").state
+    assert (
+        json.loads((tmp_path / "again" / "run.json").read_text())["detector"]["description"] == "Classifier"
+    )
+    assert "s tank.mp4</h1>" in page_of(tmp_path / "again") and "data:image/jpeg" in page_of(
+        tmp_path / "again"
+    )
+    if every > 1:
+        with pytest.raises(InputError, match="multiple of 3"):
+            track_video(saved, tmp_path / "other", every=4)
+
+
+@pytest.mark.parametrize(("name", "fps"), [("a.mp4", None), ("a.mkv", 5), ("a.avi", None)])
+def test_a_still_is_the_frame_that_was_tracked(tmp_path, name, fps):
+    images = [picture(index) for index in range(100)]
+    source = open_source(
+        encode(tmp_path / name, images, codec="mpeg4" if name == "a.avi" else "libx264", options={"g": "16"}),
+        fps,
+    )
+    for frame in list(source.frames())[::33]:
+        assert (source.still(frame.index, frame.time) == frame.image).all()
+    assert source.still(500, 500 / source.fps) is None
+
+
+def test_the_page_does_not_grow_with_the_number_of_ids_or_the_length(tmp_path):
+    tracks = as_table(circling(np.ones((40_000, 2)), 0.5), 0.5)
+    tracks.id[:] += tracks.frame // 20 * 2
+    write_report(tmp_path, measure(tracks), "a day")
+    assert len(rows_of(tmp_path / "fish.csv")) == 4000 and "600 of 4,000 ids" in page_of(tmp_path)
+    assert len(page_of(tmp_path)) < 1_500_000
+
+
+@pytest.mark.slow
+def test_in_a_browser_offline_and_alone_at_phone_width(original, tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    alone = Path(shutil.copy(original / "report.html", tmp_path))
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=chromium).new_page(
+            viewport={"width": 360, "height": 700}
+        )
+        faults, requests = [], []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(alone.as_uri())
+        assert page.title() == "a&b's tank.mp4 · fishtrack"
+        assert page.locator("#attention h3").inner_text() == f"{NAME}: classed as dead"
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+        page.locator("#attention li").click()
+        video = page.locator("video")
+        while video.evaluate("video => !video.error && (video.readyState < 2 || video.seeking)"):
+            page.wait_for_timeout(50)
+        assert video.evaluate("video => video.videoWidth") == 160
+        assert video.evaluate("video => video.currentTime") == pytest.approx(1.6, abs=0.5)
+        assert not faults and [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
