@@ -15,9 +15,9 @@ DISEASE_SHOWS, DISEASE_HIDES = 0.5, 0.4
 
 # Beliefs are log likelihoods in which a second counts as one observation, since errors come in bursts.
 LONGEST_LOOK = 0.5  # seconds that one box can count for
-DEEPEST = 5.0  # no state falls further behind, so about two seconds of contrary boxes turn the lead
+DEEPEST = 3.0  # no state falls further behind, so about two seconds of contrary boxes turn the lead
 DEEPEST_DISEASED = 25.0  # but a disease that is out of sight has not healed
-LEAD = 1.0  # that an abnormal state needs before it is reported
+LEAD = 0.7  # that an abnormal state needs before it is reported
 UNPROVEN = 4.0  # the head start of "unknown" when every class is abnormal, so that any box is an accusation
 
 CHART = record(
@@ -48,13 +48,13 @@ def weights_for(states: list[str], has_unknown_class: bool) -> Weights:
 
 @loop
 def _update(chart: Record, scores: Floats, seconds: float, weights: Weights) -> None:
-    """Add a box's evidence. Squaring its scores lets a clear winner speak for the frame."""
+    """Add a box's evidence. The fourth power of its scores lets a clear winner speak for the frame."""
     total, best = 0.0, -np.inf
     for score in scores:
-        total += score**2
+        total += score**4
     for state in range(len(scores)):
         for shown, score in enumerate(scores):
-            share = score**2 / total
+            share = score**4 / total
             chart.beliefs[state] += min(seconds, LONGEST_LOOK) * share * weights.log_likelihoods[state, shown]
         best = max(best, chart.beliefs[state])
     for state in range(len(scores)):

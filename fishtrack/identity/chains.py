@@ -1,19 +1,25 @@
 """A recording's detections, linked from frame to frame into chains."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fishtrack.kernels.jit import entry
+from fishtrack.kernels.boxes import centre, size
+from fishtrack.kernels.jit import entry, loop
 from fishtrack.kernels.motion import score_level, strength_of
 from fishtrack.kernels.records import Floats, Integers, Records, record
 from fishtrack.kernels.rows import DET_INDEX, ID, read_detections
 
 NONE = -1
 EARLIER, LATER = 0, 1
+FASTEST = 30.0  # body lengths a second, in a dart
+LONGEST_DART = 0.2  # seconds
 
 # One for each detection. `neighbours` are the detections before and after it in its chain.
-LINK = record(neighbours=(np.int32, (2,)), frame=np.int32, strength=np.float32, dropped=bool)
+LINK = record(
+    neighbours=(np.int32, (2,)), frame=np.int32, strength=np.float32, merged=np.float32, dropped=bool
+)
 
 # Detections `first` to `last` by way of the links, and how far they strayed, in body sizes.
 CHAIN = record(first=int, last=int, first_frame=int, last_frame=int, strength=float, roamed=float)
@@ -41,9 +47,19 @@ def keep_frame(dets: Floats, tracks: Floats) -> tuple[Records, Integers]:
     return boxes, ids
 
 
+@loop
+def is_continuous(footage: Footage, links: Records, before: int, after: int, longest_gap: float) -> bool:
+    """Whether a fish could have swum from one detection to the other."""
+    gap = footage.times[links[after].frame] - footage.times[links[before].frame]
+    (old_x, old_y), (x, y) = centre(footage.boxes[before]), centre(footage.boxes[after])
+    width, height = size(footage.boxes[before])
+    reach = max(width, height) * (2 + FASTEST * min(gap, LONGEST_DART))
+    return gap <= longest_gap and math.hypot(x - old_x, y - old_y) <= reach
+
+
 @entry
 def link_by_id(footage: Footage, ids: Integers, longest_gap: float, dynamics: Records) -> Records:
-    """Link the detections that carry one id, where 0 is no id."""
+    """Link the detections that carry one id, where 0 is no id. A jump, as after a correction, is no link."""
     boxes, starts, times, frame_time = footage
     links = np.empty(len(boxes), LINK)
     latest = np.full(ids.max() + 1 if len(ids) else 0, NONE)
@@ -52,8 +68,9 @@ def link_by_id(footage: Footage, ids: Integers, longest_gap: float, dynamics: Re
         for d in range(starts[frame], starts[frame + 1]):
             link, before = links[d], latest[ids[d]]
             link.frame, link.strength, link.dropped = frame, strength_of(boxes[d].score, level), False
+            link.merged = 0.0
             link.neighbours[EARLIER] = link.neighbours[LATER] = NONE
-            if ids[d] > 0 and before != NONE and times[frame] - times[links[before].frame] <= longest_gap:
+            if ids[d] > 0 and before != NONE and is_continuous(footage, links, before, d, longest_gap):
                 link.neighbours[EARLIER], links[before].neighbours[LATER] = before, d
             latest[ids[d]] = d
     return links

@@ -8,10 +8,10 @@ from fishtrack.kernels.jit import entry, loop
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Records
 
-GHOST_STRENGTH = 0.42  # a chain's boxes must beat this on the whole
+GHOST_STRENGTH = 0.46  # a chain's boxes must beat this on the whole
 GHOST_OVERLAP = 0.25  # IoU with a stronger box that costs nothing
-GHOST_DUPLICATE = 1.0
-LEAST_EVIDENCE = 0.1  # in seconds of strength above GHOST_STRENGTH
+GHOST_DUPLICATE = 1.3
+LEAST_EVIDENCE = 0.15  # in seconds of strength above GHOST_STRENGTH
 END_ALLOWANCE = 0.1  # how much weaker than that the ends of a real chain may be
 
 

@@ -23,21 +23,22 @@ from fishtrack.kernels.records import Record, Records, enlarged, record
 LONGEST_LINK = 8.0  # seconds
 BLOCK = 200_000  # detections that are swept at a time, which bounds the memory
 
-LINK_WORTH = 6.3
-LINK_SCORE_WORTH = 1.7
-TRUST_WORTH = 2.0  # for each end that is a fish beyond doubt
-JOIN_WORTH = 3.0  # more when both are, since fish do not vanish
-TRUST_TIME = 0.15  # seconds of strong boxes that put it beyond doubt
+LINK_WORTH = 2.5
+LINK_SCORE_WORTH = 1.4
+TRUST_WORTH = 2.2  # for each end that is a fish beyond doubt
+JOIN_WORTH = 11.5  # more when both are, since fish do not vanish
+TRUST_TIME = 0.3  # seconds of strong boxes that put it beyond doubt
 TRUST_STRENGTH = 0.4
-LINK_GAP_COST = 1.2
-LINK_ABSENCE_COST = 0.3
-VELOCITY_WEIGHT = 1.0
+LINK_GAP_COST = 3.2
+LINK_ABSENCE_COST = 0.6
+VELOCITY_WEIGHT = 0.55
 VELOCITY_TAILS = 4.0
-USUAL_SPEED = 3.0  # body sizes a second
-BUILD_MEMORY = 2.0
-BUILD_WEIGHT = 3.0
+USUAL_SPEED = 1.6  # body sizes a second
+BUILD_MEMORY = 2.5
+BUILD_WEIGHT = 5.0
 LINK_GATE = 3.0
 LINK_RADIUS = 10.0
+MERGE_WEIGHT = 1.5
 DOUBTFUL_MARGIN = 6.0
 
 # One end of a cut chain. `build` is the log of its size over the last seconds.
@@ -161,6 +162,7 @@ def _rejoin(
     for j, end in enumerate(ahead):
         i = columns[j].row
         links[end.detection].neighbours[1 - direction] = NONE if i == UNMATCHED else behind[i].detection
+    _note_merges(pairs, footage.boxes, links, behind, ahead, frame, direction)
     return _note_doubts(pairs, rows, columns, behind, ahead, doubts)
 
 
@@ -234,6 +236,29 @@ def _gain(one: Record, other: Record, links: Records, frame_time: float) -> floa
 
 
 @loop
+def _note_merges(
+    pairs: Records,
+    boxes: Records,
+    links: Records,
+    behind: Records,
+    ahead: Records,
+    frame: int,
+    direction: int,
+) -> None:
+    """Note how much each of this frame's boxes covers of a fish whose chain jumps over the frame."""
+    for end in ahead:
+        if links[end.detection].frame == frame:
+            links[end.detection].merged = 0.0
+    for pair in pairs:
+        end, d = behind[pair.row], ahead[pair.column].detection
+        following = links[end.detection].neighbours[direction]
+        if following != NONE and links[following].frame != frame and links[d].frame == frame:
+            links[d].merged = max(
+                links[d].merged, MERGE_WEIGHT * end.trust * model.share_covered(end.motion, boxes[d])
+            )
+
+
+@loop
 def _note_doubts(
     pairs: Records, rows: Records, columns: Records, behind: Records, ahead: Records, doubts: Records
 ) -> int:
@@ -285,7 +310,7 @@ def _pass(
         if links[d].dropped:
             continue
         end, strength = ends[d - offset], float(links[d].strength)
-        seen = model.sighting_of(footage.boxes[d], strength)
+        seen = model.sighting_of(footage.boxes[d], strength, float(links[d].merged))
         if end.detection == NONE:
             model.begin(end.motion, seen, footage.frame_time, dynamics)
             end.trust, end.build = 0.0, math.log(seen.size)

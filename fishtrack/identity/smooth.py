@@ -4,20 +4,20 @@ import math
 
 import numpy as np
 
-from fishtrack.identity.chains import NONE, Footage
+from fishtrack.identity.chains import NONE, Footage, is_continuous
 from fishtrack.kernels import motion as model
-from fishtrack.kernels.boxes import BOX, centre, place
+from fishtrack.kernels.boxes import BOX, place
 from fishtrack.kernels.jit import entry, kernel, loop
-from fishtrack.kernels.kalman import fuse
+from fishtrack.kernels.kalman import disagreement, fuse
 from fishtrack.kernels.records import Floats, Integers, Record, Records
 from fishtrack.kernels.rows import COLUMNS, write_row
 from fishtrack.kernels.votes import VOTES, open_vote, vote
 
-LONGEST_FILL = 1.0  # seconds
-FASTEST_FILL = 30.0  # body sizes a second; a faster move is a jump, and is left as one
-# Detectors' errors last for some frames, so they are larger than they look from one frame to the next.
-CENTRE_SMOOTHING = 2.0
-SHAPE_SMOOTHING = 2.0
+LONGEST_FILL = 0.9  # seconds
+USUAL_ERROR = 5.0  # a squared standardised disagreement of the two filters, beyond which the fish darted
+# Factors on the jitter that was learnt for matching. More smooths more.
+CENTRE_SMOOTHING = 0.5
+SHAPE_SMOOTHING = 2.5
 
 
 @entry
@@ -54,19 +54,10 @@ def _split_into_runs(footage: Footage, links: Records, ids: Integers) -> tuple[I
     is_head = ids > 0
     for d in range(len(ids)):
         before, latest[ids[d]] = latest[ids[d]], d
-        if ids[d] > 0 and before != NONE and _is_continuous(footage, links, before, d):
+        if ids[d] > 0 and before != NONE and is_continuous(footage, links, before, d, LONGEST_FILL):
             following[before], is_head[d] = d, False
     heads = np.flatnonzero(is_head)
     return following, heads[np.argsort(ids[heads], kind="mergesort")]
-
-
-@loop
-def _is_continuous(footage: Footage, links: Records, before: int, after: int) -> bool:
-    a, b = footage.boxes[before], footage.boxes[after]
-    gap = footage.times[links[after].frame] - footage.times[links[before].frame]
-    (ax, ay), (bx, by) = centre(a), centre(b)
-    reach = max(a.x2 - a.x1, a.y2 - a.y1) * (1 + FASTEST_FILL * min(gap, 0.2))
-    return gap <= LONGEST_FILL and math.hypot(bx - ax, by - ay) <= reach
 
 
 @loop
@@ -136,6 +127,9 @@ def _draw_run(
         _take(motion, d, k == 0, footage, links, dynamics)
         if k < last:
             later = motions[k]
+            if d != NONE:
+                _allow_for_dart(motion.x, later.x, motion.y, later.y)
+                _allow_for_dart(motion.log_width, later.log_width, motion.log_height, later.log_height)
             width, height = fuse(motion.log_width, later.log_width), fuse(motion.log_height, later.log_height)
             place(box, fuse(motion.x, later.x), fuse(motion.y, later.y), math.exp(width), math.exp(height))
         else:
@@ -147,9 +141,23 @@ def _draw_run(
 
 
 @loop
+def _allow_for_dart(one: Record, one_later: Record, other: Record, other_later: Record) -> None:
+    """Trust the later filter less where it is far off, so that smoothing does not blur a sudden move."""
+    error = 0.0
+    for now, later in ((one, one_later), (other, other_later)):
+        gap, variance, speed_gap, speed_variance = disagreement(now, later)
+        error += gap**2 / variance + speed_gap**2 / speed_variance
+    spread = max(error / USUAL_ERROR, 1.0)
+    for later in (one_later, other_later):
+        later.variance *= spread
+        later.covariance *= spread
+        later.velocity_variance *= spread
+
+
+@loop
 def _take(motion: Record, d: int, is_first: bool, footage: Footage, links: Records, dynamics: Record) -> None:
     if d != NONE:
-        seen = model.sighting_of(footage.boxes[d], float(links[d].strength))
+        seen = model.sighting_of(footage.boxes[d], float(links[d].strength), float(links[d].merged))
         if is_first:
             model.begin(motion, seen, footage.frame_time, dynamics)
         else:

@@ -14,47 +14,48 @@ from fishtrack.kernels.jit import loop
 from fishtrack.kernels.records import Record, Records, record
 
 # Seconds for which things are remembered.
-SPEED_MEMORY = 2.4
+SPEED_MEMORY = 3.5
 TURN_MEMORY = 0.2  # the rate at which the box changes shape
 SIZE_MEMORY = 0.4
-SCORE_MEMORY = 0.3
-AGITATION_MEMORY = 0.09
+SCORE_MEMORY = 0.4
+AGITATION_MEMORY = 0.1
 LEVEL_MEMORY = 10.0
 
 # Seconds squared: how much a coordinate wanders by itself, beside what its velocity explains.
-CENTRE_WANDER = 0.011
-SHAPE_WANDER = 0.14
+CENTRE_WANDER = 0.008
+SHAPE_WANDER = 0.16
 
 # Student-t degrees of freedom. Heavy tails allow for a dart.
-CENTRE_TAILS = 4.8
-SHAPE_TAILS = 8.0
+CENTRE_TAILS = 4.0
+SHAPE_TAILS = 3.0
 
-XA = 0.0
-XB = 0.0
-XC = 0.0
-XD = 1.0
-XE = 0.0
-XF = 0.0
-SHAPE_WEIGHT = 0.55  # width and height are less independent than the model takes them to be
-SCORE_WEIGHT = 5.0  # the cost of a score that differs from the track's own by the whole scale
-EDGE_NOISE = 0.4  # when a box grows, one edge may have moved, and the centre with it
-LOW_SCORE_NOISE = 2.9  # how much noisier a box with no score at all is than a typical one
-OUTLIER_DOUBT = 0.2  # the share of a large surprise that is put down to the detector, not to a dart
-CALMEST = 0.15  # the least agitation of a resting fish, against the scene's 1
+SHAPE_WEIGHT = 0.7  # width and height are less independent than the model takes them to be
+SCORE_WEIGHT = 7.0  # the cost of a score that differs from the track's own by the whole scale
+EDGE_NOISE = 0.35  # when a box grows, one edge may have moved, and the centre with it
+LOW_SCORE_NOISE = 1.4  # how much noisier a box with no score at all is than a typical one
+MERGED_NOISE = 10.0  # a box around two fish says little about either
+OUTLIER_DOUBT = 0.3  # the share of a large surprise that is put down to the detector, not to a dart
+CALMEST = 0.25  # the least agitation of a resting fish, against the scene's 1
+
+# A startled fish leaves from rest at this many body sizes a second, and turns as it does.
+DART_SPEED = 40.0
+LONGEST_DART = 1.5  # body sizes in one frame
+SURGE_FROM = 8.0  # a surprise is large from this many times the expected variance
+SURGE = 0.5  # the share of a large surprise that is put down to a change of speed
 
 # A new fish's speed is unknown: body sizes a second, and body sizes a frame.
-FIRST_SPEED = 2.2
+FIRST_SPEED = 1.6
 FIRST_STEP = 0.28
 
 # What the scene believes before it has learnt, the bounds of what it may learn, and how fast it does.
-FIRST_CENTRE_DRIVE = 1.4
-FIRST_SHAPE_DRIVE = 2.5
+FIRST_CENTRE_DRIVE = 1.8
+FIRST_SHAPE_DRIVE = 3.5
 LEAST_DRIVE = 0.03
 MOST_DRIVE = 1e4
-LEAST_JITTER = 0.0225
+LEAST_JITTER = 0.028
 MOST_JITTER = 0.3
 LEARNING_RATE = 0.0016
-LAG_WEIGHT = 0.7
+LAG_WEIGHT = 1.1
 LOWEST_LEVEL = 0.25  # or an empty tank's faint boxes would come to count as fish
 
 SHORTEST_STEP = 1e-4  # seconds
@@ -78,7 +79,7 @@ class Sighting(NamedTuple):
 # `agitation` scales this fish's drive against the scene's. `errors` are its last standardised surprises.
 MOTION = record(
     x=kalman.AXIS, y=kalman.AXIS, log_width=kalman.AXIS, log_height=kalman.AXIS,
-    size=float, agitation=float, sa=float, strength=float, age=float, unseen=float, errors=(float, (4,)),
+    size=float, agitation=float, strength=float, age=float, unseen=float, errors=(float, (4,)),
 )  # fmt: skip
 
 # `drive` is the variance that a second adds to the velocity, and `jitter` the detector's variance.
@@ -147,16 +148,19 @@ def strength_of(score: float, level: float) -> float:
 
 
 @loop
-def sighting_of(box: Record, strength: float) -> Sighting:
+def sighting_of(box: Record, strength: float, merged: float) -> Sighting:
+    """`merged` is the share of a second, missed fish that the box covers."""
     width, height = size(box)
-    return sighting_from(box, math.log(width), math.log(height), strength, 1.0)
+    return sighting_from(box, math.log(width), math.log(height), strength, merged)
 
 
 @loop
-def sighting_from(box: Record, log_width: float, log_height: float, strength: float, blur: float) -> Sighting:
+def sighting_from(
+    box: Record, log_width: float, log_height: float, strength: float, merged: float
+) -> Sighting:
     """`sighting_of` for a caller that keeps the logarithms, which are most of the work."""
     (x, y), (width, height) = centre(box), size(box)
-    blur *= (1 + LOW_SCORE_NOISE * max(1 - strength, 0.0)) ** 2
+    blur = (1 + LOW_SCORE_NOISE * max(1 - strength, 0.0)) ** 2 * (1 + MERGED_NOISE * merged**2)
     return Sighting(
         x, y, width, height, log_width, log_height, math.sqrt((width**2 + height**2) / 2), strength, blur
     )
@@ -179,7 +183,6 @@ def begin(motion: Record, seen: Sighting, frame_time: float, dynamics: Record) -
     )
     motion.size, motion.agitation, motion.strength = seen.size, 1.0, seen.strength
     motion.age = motion.unseen = 0.0
-    motion.sa = 1.0
     for axis in range(4):
         motion.errors[axis] = 0.0
 
@@ -188,13 +191,11 @@ def begin(motion: Record, seen: Sighting, frame_time: float, dynamics: Record) -
 def predict(motion: Record, steps: tuple[float, Stride, Stride], dynamics: Record) -> None:
     seconds, centre_step, shape_step = steps
     scale = motion.size**2 * motion.agitation
-    k = math.exp(XA * (motion.log_width.value - motion.log_height.value))
-    advance(motion.x, centre_step, dynamics.x.drive * scale * k)
-    advance(motion.y, centre_step, dynamics.y.drive * scale / k)
-    k = math.exp(XC * (motion.log_width.value - motion.log_height.value))
-    g = motion.agitation**XE * motion.sa**XF
-    advance(motion.log_width, shape_step, dynamics.log_width.drive / k * g)
-    advance(motion.log_height, shape_step, dynamics.log_height.drive * k * g)
+    advance(motion.x, centre_step, dynamics.x.drive * scale)
+    advance(motion.y, centre_step, dynamics.y.drive * scale)
+    turning = math.sqrt(motion.agitation)
+    advance(motion.log_width, shape_step, dynamics.log_width.drive * turning)
+    advance(motion.log_height, shape_step, dynamics.log_height.drive * turning)
     motion.age += seconds
     motion.unseen += seconds
 
@@ -203,6 +204,21 @@ def predict(motion: Record, steps: tuple[float, Stride, Stride], dynamics: Recor
 def place_box(box: Record, motion: Record) -> None:
     width, height = math.exp(motion.log_width.value), math.exp(motion.log_height.value)
     place(box, motion.x.value, motion.y.value, width, height)
+
+
+@loop
+def dart_reach(motion: Record) -> float:
+    """How far a startled fish may be from its prediction."""
+    return motion.size * (1 + min(DART_SPEED * motion.unseen, LONGEST_DART))
+
+
+@loop
+def share_covered(motion: Record, box: Record) -> float:
+    """How much of a fish's predicted box lies within another box."""
+    width, height = math.exp(motion.log_width.value), math.exp(motion.log_height.value)
+    across = min(motion.x.value + width / 2, box.x2) - max(motion.x.value - width / 2, box.x1)
+    down = min(motion.y.value + height / 2, box.y2) - max(motion.y.value - height / 2, box.y1)
+    return across / width * down / height if across > 0 and down > 0 else 0.0
 
 
 @loop
@@ -241,15 +257,10 @@ def cost(motion: Record, seen: Sighting, dynamics: Record) -> float:
     x, y = x + motion.x.variance, y + motion.y.variance
     width, height = width + motion.log_width.variance, height + motion.log_height.variance
     return mismatch(
-        x * y * (width * height) ** XD * 1e-5 ** (1 - XD) / seen.size**4,
+        x * y * width * height / seen.size**4,
         (seen.x - motion.x.value) ** 2 / x + (seen.y - motion.y.value) ** 2 / y,
         (seen.log_width - motion.log_width.value) ** 2 / width
-        + (seen.log_height - motion.log_height.value) ** 2 / height
-        + XB
-        * 2
-        * (seen.log_width - motion.log_width.value)
-        * (seen.log_height - motion.log_height.value)
-        / math.sqrt(width * height),
+        + (seen.log_height - motion.log_height.value) ** 2 / height,
         seen.strength - motion.strength,
     )
 
@@ -265,10 +276,11 @@ def absorb(motion: Record, seen: Sighting, dynamics: Record, teaches: bool) -> N
     centre_spread = (CENTRE_TAILS + x**2 + y**2) / (CENTRE_TAILS + 2)
     shape_spread = (SHAPE_TAILS + width**2 + height**2) / (SHAPE_TAILS + 2)
 
-    _correct(motion.x, seen.x, x_noise, centre_spread)
-    _correct(motion.y, seen.y, y_noise, centre_spread)
-    _correct(motion.log_width, seen.log_width, width_noise, shape_spread)
-    _correct(motion.log_height, seen.log_height, height_noise, shape_spread)
+    surge = SURGE * max(min(centre_spread, 1e4) - SURGE_FROM, 0.0)
+    _correct(motion.x, seen.x, x_noise, centre_spread, surge, motion.unseen)
+    _correct(motion.y, seen.y, y_noise, centre_spread, surge, motion.unseen)
+    _correct(motion.log_width, seen.log_width, width_noise, shape_spread, 0.0, motion.unseen)
+    _correct(motion.log_height, seen.log_height, height_noise, shape_spread, 0.0, motion.unseen)
     if teaches:
         centre_scale, shape_scale = 1 / math.sqrt(centre_spread), 1 / math.sqrt(shape_spread)
         _tally(dynamics.x, motion, 0, x * centre_scale)
@@ -280,9 +292,6 @@ def absorb(motion: Record, seen: Sighting, dynamics: Record, teaches: bool) -> N
     gap, motion.unseen = motion.unseen, 0.0
     agitation = motion.agitation * (x**2 + y**2) / (2 * centre_spread)
     motion.agitation = min(max(blend(motion.agitation, agitation, gap, AGITATION_MEMORY), CALMEST), 1e3)
-    motion.sa = max(
-        blend(motion.sa, motion.sa**XF * (width**2 + height**2) / (2 * shape_spread), gap, 0.3), 0.15
-    )
     motion.size = blend(motion.size, seen.size, gap, min(SIZE_MEMORY, motion.age))
     motion.strength = blend(motion.strength, seen.strength, gap, SCORE_MEMORY)
 
@@ -299,9 +308,20 @@ def _error(axis: Record, measured: float, noise: float) -> float:
 
 
 @loop
-def _correct(axis: Record, measured: float, noise: float, spread: float) -> None:
-    spread = min(max(spread, 1.0), 1e6)
-    axis.variance *= 1 + (spread - 1) * (1 - OUTLIER_DOUBT)
+def _allow_surge(axis: Record, factor: float, seconds: float) -> None:
+    """Allow that the velocity jumped just after the last sighting."""
+    if factor > 0:
+        variance = factor * axis.variance
+        kalman.add_noise(axis, variance, variance / seconds, variance / seconds**2)
+
+
+@loop
+def _correct(
+    axis: Record, measured: float, noise: float, spread: float, surge: float, seconds: float
+) -> None:
+    spread, base = min(max(spread, 1.0), 1e6), axis.variance
+    _allow_surge(axis, surge, seconds)
+    axis.variance += base * (spread - 1) * (1 - OUTLIER_DOUBT)
     kalman.correct(axis, measured, noise * spread)
 
 

@@ -10,6 +10,7 @@ from fishtrack.kernels.records import Record, Records, enlarged, record
 # `gain` is the caller's to fill in: what matching the two is worth.
 PAIR = record(row=np.int32, column=np.int32, gain=float)
 MAX_PAIRS = 30_000_000
+FAR = 1e30  # a query this far away finds nothing, and one this large finds everything
 
 _ENTRY = record(x1=float, y1=float, x2=float, y2=float, index=np.int32, cell=np.int32)
 _FEW = 12  # up to this many boxes, looking at them all beats a grid
@@ -42,7 +43,7 @@ Grid = tuple[int, int, float, float, float, float, float, float]
 @loop
 def _lay_out(boxes: Records, queries: int) -> Grid:
     if min(len(boxes), 3 * queries) <= _FEW:
-        return 1, 1, 0.0, 0.0, 0.0, 0.0, math.inf, math.inf
+        return 1, 1, 0.0, 0.0, 0.0, 0.0, FAR, FAR
     total = 0.0
     for box in boxes:
         total += (box.x2 - box.x1) + (box.y2 - box.y1)

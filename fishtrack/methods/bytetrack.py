@@ -126,7 +126,7 @@ def _step(rows: Floats, elapsed: float, storage: Records, scenes: Records) -> Fl
             _start(storage[scene.live], detection, scene, is_first_frame)
             scene.live += 1
 
-    _remove_duplicates(storage[: scene.live])
+    _remove_duplicates(storage[: scene.live], scene)
     output = np.empty((_sweep(storage, scene), COLUMNS))
     _report(storage[: scene.live], output)
     return output
@@ -257,7 +257,7 @@ def _note(track: Record, detection: Record, scene: Record) -> None:
 
 
 @kernel
-def _remove_duplicates(tracks: Records) -> None:
+def _remove_duplicates(tracks: Records, scene: Record) -> None:
     """Of a seen and a lost track on one spot, keep the longer-lived, and the lost one on a tie."""
     # Boxes that overlap so much also overlap in their middles, which are quicker to search.
     cores = np.empty(len(tracks), BOX)
@@ -277,7 +277,7 @@ def _remove_duplicates(tracks: Records) -> None:
     pairs, _ = touching_pairs(cores[:seen_count], cores[first_lost:])
     for pair in pairs:
         seen, lost = tracks[cores[pair.row].index], tracks[cores[first_lost + pair.column].index]
-        if iou(seen.box, lost.box, PIXEL) > DUPLICATE_IOU:
+        if _overlap(seen, lost.box, scene) > DUPLICATE_IOU:
             seen_is_older = seen.last_frame - seen.first_frame > lost.last_frame - lost.first_frame
             (lost if seen_is_older else seen).status = REMOVED
 

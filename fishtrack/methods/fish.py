@@ -7,10 +7,10 @@ import numpy as np
 
 from fishtrack.kernels import motion as model
 from fishtrack.kernels.assignment import UNMATCHED, assign
-from fishtrack.kernels.boxes import BOX, area, intersection, iou, place, size
-from fishtrack.kernels.jit import Direct, loop
+from fishtrack.kernels.boxes import BOX, iou, place, size
+from fishtrack.kernels.jit import Direct, kernel, loop
 from fishtrack.kernels.looks import distance_to, doubt, find_portrait
-from fishtrack.kernels.neighbours import touching_pairs
+from fishtrack.kernels.neighbours import FAR, touching_pairs
 from fishtrack.kernels.records import Floats, Record, Records, record
 from fishtrack.kernels.rows import COLUMNS, NO_DETECTION, write_row
 from fishtrack.kernels.votes import VOTES, open_vote, vote
@@ -42,7 +42,8 @@ TRACK = record(
 )
 SCENE = record(
     **SCENE_FIELDS,
-    started=bool,
+    age=float,
+    arrivals=float,
     frame_time=float,
     dynamics=model.DYNAMICS,
     count=int,
@@ -65,30 +66,31 @@ _NOTE = record(
 )
 
 # Gains and costs are log likelihood ratios.
-MATCH_WORTH = 6.3  # a detection that fits, against clutter
-WORTH_OF_SCORE = 3.4
-GAP_COST = 1.2
+DART_STRENGTH = 0.7  # a startled fish was plain to see, and still is
+DART_GAP = 0.1  # seconds
+MATCH_WORTH = 6.5  # a detection that fits, against clutter
+WORTH_OF_SCORE = 2.6
+GAP_COST = 1.8
 GATE = 4.0  # standard deviations
 WIDEST_GATE = 8.0  # body sizes
-COASTING = 2.0  # seconds; after that a lost fish can only return through a new track
-TENTATIVE_COST = 3.0
-MERGED_BLUR = 10.0  # a box around two fish says little about either
+COASTING = 1.5  # seconds; after that a lost fish can only return through a new track
+TENTATIVE_COST = 3.3
 
 # A new track gathers evidence: for each second, its strength less what clutter has.
 CLUTTER_STRENGTH = 0.64
-PERSISTENCE_BONUS = 0.8  # for each second of age, since clutter does not last
+PERSISTENCE_BONUS = 0.6  # for each second of age, since clutter does not last
 FULL_AGE = 0.3
-DUPLICATE_PENALTY = 1.0
+DUPLICATE_PENALTY = 1.15
 FREE_OVERLAP = 0.25
-CONFIRMING_EVIDENCE = 0.03
+CONFIRMING_EVIDENCE = 0.06
 LONGEST_VOTE = 0.1  # seconds that one frame can count for
 WEAKEST_BIRTH = 0.28
 WEAKEST_AT_ONCE = 0.7  # in the first frame, boxes this strong are fish at once
 TENTATIVE_MEMORY = 0.14
 
-WEAKEST_SHOWN = 0.3
-FILTER_SHARE = 0.33  # the reported box lies this far from the detection towards the filter's
-VAGUEST_SHOWN = 0.15  # body sizes
+WEAKEST_SHOWN = 0.35
+FILTER_SHARE = 0.2  # the reported box lies this far from the detection towards the filter's
+VAGUEST_SHOWN = 0.13  # body sizes
 
 
 class Fish(Method):
@@ -134,12 +136,15 @@ def _step(
     matches, columns = assign(pairs, len(tracks), len(detections))
 
     _find_company(pairs, tracks, detections, matches, notes)
+    _catch_darts(tracks, detections, notes, columns, scene)
     waiting = _follow_all(tracks, detections, notes, seconds, scene)
     waiting += _start_all(storage, columns, detections, notes, scene)
     model.learn(scene.dynamics)
     if waiting:
         roster.hand_out_ids(storage[: scene.live], scene)
 
+    scene.age += seconds
+    scene.arrivals = model.blend(scene.arrivals, 0.0, seconds, roster.ARRIVAL_MEMORY)
     output = np.empty((scene.live, COLUMNS))
     return output[: _report_and_sweep(storage, scene, output)]
 
@@ -158,7 +163,7 @@ def _look_ahead(
         width = motion.size + 2 * min(GATE * math.sqrt(motion.x.variance), widest)
         height = motion.size + 2 * min(GATE * math.sqrt(motion.y.variance), widest)
         is_in_play = track.motion.unseen <= COASTING and _is_remembered(track, scene)
-        place(windows[i], motion.x.value, motion.y.value if is_in_play else -math.inf, width, height)
+        place(windows[i], motion.x.value, motion.y.value if is_in_play else FAR, width, height)
 
 
 @loop
@@ -178,8 +183,7 @@ def _open_frame(
 
 @loop
 def _sighting(detection: Record, note: Record) -> model.Sighting:
-    blur = 1 + MERGED_BLUR * note.merged**2
-    return model.sighting_from(detection, note.log_width, note.log_height, note.strength, blur)
+    return model.sighting_from(detection, note.log_width, note.log_height, note.strength, note.merged)
 
 
 @loop
@@ -224,8 +228,6 @@ def _find_company(
 ) -> None:
     for i, track in enumerate(tracks):
         track.detection = matches[i].column
-        if track.detection == UNMATCHED:
-            model.place_box(track.box, track.motion)
     for pair in pairs:
         track, detection, note = tracks[pair.row], detections[pair.column], notes[pair.column]
         if track.detection == pair.column or not track.confirmed:
@@ -233,8 +235,38 @@ def _find_company(
         if track.detection != UNMATCHED:
             note.duplicate = max(note.duplicate, iou(detections[track.detection], detection, 0.0))
         else:
-            covered = intersection(track.box, detection, 0.0) / (area(track.box, 0.0) + 1e-300)
-            note.merged = max(note.merged, covered)
+            note.merged = max(note.merged, model.share_covered(track.motion, detection))
+
+
+@kernel
+def _catch_darts(
+    tracks: Records, detections: Records, notes: Records, columns: Records, scene: Record
+) -> None:
+    """Match the fish that have just vanished to the strong boxes that have just appeared near them."""
+    free, count = np.empty(len(detections), BOX), 0
+    for j, note in enumerate(notes):
+        if columns[j].row == UNMATCHED and note.strength > DART_STRENGTH and note.duplicate < FREE_OVERLAP:
+            free[count] = detections[j]
+            free[count].index, count = j, count + 1
+    if count == 0:
+        return
+    windows = np.empty(len(tracks), BOX)
+    for i, track in enumerate(tracks):
+        motion, reach = track.motion, 2 * model.dart_reach(track.motion)
+        has_vanished = track.detection == UNMATCHED and motion.unseen <= max(DART_GAP, scene.frame_time)
+        is_plain = track.confirmed and motion.strength > DART_STRENGTH
+        place(windows[i], motion.x.value, motion.y.value if has_vanished and is_plain else FAR, reach, reach)
+    pairs, _ = touching_pairs(windows, free[:count])
+    for pair in pairs:
+        track, box = tracks[pair.row], free[pair.column]
+        motion, seen = track.motion, _sighting(box, notes[box.index])
+        distance = math.hypot(seen.x - motion.x.value, seen.y - motion.y.value) / model.dart_reach(motion)
+        is_barred = scene.per_class and box.class_id != track.box.class_id
+        pair.gain = 0.0 if is_barred else 1 - distance**2 - 2 * math.log(seen.size / motion.size) ** 2
+    _, caught = assign(pairs, len(tracks), count)
+    for k, column in enumerate(caught):
+        if column.row != UNMATCHED:
+            tracks[column.row].detection, columns[free[k].index].row = free[k].index, column.row
 
 
 @loop
@@ -261,6 +293,7 @@ def _follow_all(
             strength = notes[j].strength
             waiting += roster.is_waiting(track)
         else:
+            model.place_box(track.box, track.motion)
             track.box.index = NO_DETECTION
             track.ended = not _is_remembered(track, scene)
         if scene.count:
@@ -309,14 +342,13 @@ def _start_all(storage: Records, columns: Records, detections: Records, notes: R
         scene.live += 1
         track.id, track.detection, track.box, track.ended = roster.NO_ID, j, detection, False
         track.evidence = min(scene.frame_time, LONGEST_VOTE) * evidence
-        is_at_once = not scene.started and seen.strength > WEAKEST_AT_ONCE
+        is_at_once = scene.age == 0 and seen.strength > WEAKEST_AT_ONCE
         track.confirmed = is_at_once or track.evidence >= CONFIRMING_EVIDENCE
         model.begin(track.motion, seen, scene.frame_time, scene.dynamics)
         roster.open_standing(track.standing, seen)
         open_vote(track.votes, detection.class_id)
         vote(track.votes, detection.class_id, detection.score)
         waiting += track.confirmed
-    scene.started = True
     return waiting
 
 

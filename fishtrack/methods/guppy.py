@@ -16,7 +16,7 @@ from fishtrack.kernels.assignment import UNMATCHED, assign
 from fishtrack.kernels.boxes import BOX, centre, place
 from fishtrack.kernels.hash import BITS, hash_boxes, levenshtein
 from fishtrack.kernels.jit import entry, kernel, loop
-from fishtrack.kernels.neighbours import touching_pairs
+from fishtrack.kernels.neighbours import FAR, touching_pairs
 from fishtrack.kernels.records import Floats, Image, Record, Records, record
 from fishtrack.kernels.rows import COLUMNS, MAX_VALUE, read_detections, write_row
 from fishtrack.kernels.votes import VOTES, open_vote, vote
@@ -232,13 +232,13 @@ def _match(
         place(
             windows[i],
             x,
-            y if is_stored == stored or (stored and is_full) else -math.inf,
+            y if is_stored == stored or (stored and is_full) else FAR,
             2 * reach,
             2 * reach,
         )
     for owner in owners:
         if owner != UNMATCHED:
-            place(windows[owner], 0.0, -math.inf, 0.0, 0.0)
+            place(windows[owner], 0.0, FAR, 0.0, 0.0)
 
     pairs, complete = touching_pairs(windows, free[:free_count])
     for pair in pairs:

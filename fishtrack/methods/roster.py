@@ -23,16 +23,21 @@ NO_ID = 0
 # been from where it began, up to one body size.
 STANDING = record(presence=float, roamed=float, first_x=float, first_y=float)
 
-RETURN_WORTH = 12.0  # the log odds that a newcomer is a lost fish, before costs
-ABSENCE_COST = 0.6  # for each second
-COEXISTENCE_COST = 9.0  # for each second in which both were in view
+RETURN_WORTH = 13.0  # the log odds that a newcomer is a lost fish, before costs
+ABSENCE_COST = 1.0  # for each second
+# Where new fish keep arriving, as in a river, a newcomer is less likely to be a lost one.
+ARRIVAL_COST = 2.0
+ARRIVAL_MEMORY = 30.0
+SETTLED = 1.0  # seconds from the start, until which a new id is no arrival
+COEXISTENCE_COST = 22.0  # for each second in which both were in view
 SEARCH_RADIUS = 12.0  # body sizes; a closed tank is searched whole
-PATIENCE = 10.0  # in a full tank, the cost forgiven for each second that both have waited
+PATIENCE = 6.0  # in a full tank, the cost forgiven for each second that both have waited
 BRIEFLY = 0.5  # seconds
 
 PRESENCE_MEMORY = 4.0
+WARM_UP = 1.0  # a new track starts as if it had been missed for this long
 HIDDEN_MEMORY = 30.0  # a fish that hides loses its standing only slowly
-ROAMING_BONUS = 0.4
+ROAMING_BONUS = 0.6
 HOLDER_MARGIN = 0.1
 
 
@@ -44,7 +49,7 @@ def open_standing(standing: Record, seen: Sighting) -> None:
 
 @loop
 def update_standing(standing: Record, motion: Record, strength: float, seconds: float) -> None:
-    memory = min(PRESENCE_MEMORY, motion.age + BRIEFLY) if motion.unseen < BRIEFLY else HIDDEN_MEMORY
+    memory = min(PRESENCE_MEMORY, motion.age + WARM_UP) if motion.unseen < BRIEFLY else HIDDEN_MEMORY
     standing.presence = blend(standing.presence, strength, seconds, memory)
     if standing.roamed < 1 and motion.unseen == 0:
         distance = math.hypot(motion.x.value - standing.first_x, motion.y.value - standing.first_y)
@@ -95,10 +100,14 @@ def _weigh_returns(pairs: Records, tracks: Records, scene: Record, waiting: Reco
     for pair in pairs:
         old, new = tracks[lost[pair.row].index].motion, tracks[waiting[pair.column].index]
         together = max(new.motion.age - old.unseen + scene.frame_time, 0.0)
-        pair.gain = RETURN_WORTH - cost(old, sighting_of(new.box, new.motion.strength), scene.dynamics)
-        pair.gain -= COEXISTENCE_COST * together + (0.0 if is_full else ABSENCE_COST * old.unseen)
-        if is_full and together < BRIEFLY + scene.frame_time:
+        pair.gain = RETURN_WORTH - cost(old, sighting_of(new.box, new.motion.strength, 0.0), scene.dynamics)
+        pair.gain -= COEXISTENCE_COST * together
+        if not is_full:
+            pair.gain -= ABSENCE_COST * old.unseen + ARRIVAL_COST * math.log1p(scene.arrivals)
+        elif together < BRIEFLY + scene.frame_time:
             pair.gain += PATIENCE * min(new.motion.age, old.unseen)
+        if scene.per_class and tracks[lost[pair.row].index].box.class_id != new.box.class_id:
+            pair.gain = 0.0
 
 
 @loop
@@ -113,6 +122,7 @@ def _settle(tracks: Records, scene: Record, waiting: Records, lost: Records, col
             if is_waiting(track):
                 scene.last_id += 1
                 track.id = scene.last_id
+                scene.arrivals += scene.count == 0 and scene.age > SETTLED
         return
 
     best = _best_waiting(tracks)
