@@ -86,9 +86,8 @@ def store_as_half(model: onnx.ModelProto) -> None:
 def save(model: onnx.ModelProto, path: Path, half: bool = False) -> None:
     """As ONNX or, for an `.xml` path, as IR, which keeps the metadata."""
     if path.suffix.lower() == ".xml":
-        openvino().save_model(
-            openvino_core().read_model(model.SerializeToString()), path, compress_to_fp16=half
-        )
+        converted = openvino().convert_model(io.BytesIO(model.SerializeToString()))
+        openvino().save_model(converted, path, compress_to_fp16=half)
     else:
         onnx.save(model, path)
 

@@ -29,7 +29,7 @@ def quantise(model: onnx.ModelProto, examples: Sequence[NDArray[Any]]) -> onnx.M
 
 
 def _joins(graph: onnx.GraphProto) -> list[str]:
-    """Each Concat and what reads it. In int8, OpenVINO 2026.5 computes them wrongly, at least on AVX2."""
+    """Each Concat and what reads it. In int8, OpenVINO 2026.5's `read_model` gets them wrong."""
     joined = {node.output[0] for node in graph.node if node.op_type == "Concat"}
     return [node.name for node in graph.node if joined.intersection([*node.input, *node.output])]
 

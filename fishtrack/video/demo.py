@@ -3,13 +3,17 @@
 from itertools import count
 from pathlib import Path
 
+from fishtrack import simulate
 from fishtrack.formats import Boxes, write_mot
 from fishtrack.simulate import Tank
 from fishtrack.video.encoding import VideoWriter
 from fishtrack.video.folder import refuse_existing, staged
 from fishtrack.video.run import RESULTS, Progress, no_progress, track_video
+from fishtrack.video.settings import DetectorSettings
 from fishtrack.video.summary import Summary
 
+TANK = Tank(rotten_tail={2: 0}, turned_over={5: 3}, dead={7: 5})
+MODEL = Path(simulate.__file__).with_name("tank.onnx")  # trained on simulated tanks, and good for no other
 _FILM, _TRUTH = "tank.mp4", "truth.txt"
 
 
@@ -34,7 +38,10 @@ def run_demo(
     if not overwrite:
         refuse_existing(output, RESULTS)
     with staged(output, (_TRUTH, _FILM), overwrite=overwrite) as folder:
-        write_mot(folder / _TRUTH, film(Tank(), folder / _FILM, progress))
-    summary = track_video(output / _FILM, output, video=True, overwrite=overwrite, progress=progress)
+        write_mot(folder / _TRUTH, film(TANK, folder / _FILM, progress))
+    detector = DetectorSettings(MODEL)
+    summary = track_video(
+        output / _FILM, output, detector, video=True, overwrite=overwrite, progress=progress
+    )
     summary.files += [output / _FILM, output / _TRUTH]
     return summary

@@ -24,6 +24,8 @@ from fishtrack_exporters.scoring import detect, score
 from fishtrack_exporters.training import fit
 from tests.exporters.labelled import CLASSES, write, write_yolo
 
+pytestmark = pytest.mark.slow
+
 BRIEF = Recipe(width="pico", size=64, steps=6, batch=2)
 RUNTIMES = ("onnxruntime", "openvino")
 
