@@ -99,7 +99,7 @@ def as_table(outcomes: Sequence[Outcome]) -> str:
         lines.append(f"{name:<{width}}  {status:<7}{counts:36}  {note}".rstrip())
     count = Counter(outcome.status for outcome in outcomes)
     lines.append(", ".join(f"{count[status]:,} {status}" for status in (DONE, SKIPPED, FAILED)) + ".")
-    return "\n".join(lines).encode(errors="replace").decode()  # a file's name need not be valid Unicode
+    return "\n".join(lines)
 
 
 def _absolute(path: str | Path | None) -> str | Path | None:

@@ -54,7 +54,11 @@ def run_job(job: Job) -> Outcome:
     try:
         is_finished = not job.overwrite and _is_finished(job)
         if not is_finished:
-            track_video(job.source, job.output, _within_share(job), overwrite=True, **job.keywords)
+            # A run that broke off is replaced. Files of the same names that someone else put there are not.
+            is_ours = (job.output / DETECTIONS).is_file() or any(job.output.glob(f"{UNFINISHED}*"))
+            track_video(
+                job.source, job.output, _within_share(job), overwrite=job.overwrite or is_ours, **job.keywords
+            )
             for leftover in job.output.glob(f"{UNFINISHED}*"):  # from a worker that was killed
                 shutil.rmtree(leftover, ignore_errors=True)
         results = read_record(job.output)["results"]
@@ -85,11 +89,11 @@ def _is_finished(job: Job) -> bool:
     record = read_record(job.output)
     if difference := _difference(job, record):
         raise InputError(f"{job.output} was not replaced, but {difference}: delete it, or add --overwrite")
-    return all((job.output / name).is_file() for name in record.get("files", ()))
+    return True
 
 
 def _difference(job: Job, record: Record) -> str | None:
-    if record["source"].get("fingerprint") != fingerprint(job.source):
+    if record["source"].get("fingerprint") not in _fingerprints(job.source):
         return "the recording has changed"
     if (job.output / TRACKS).stat().st_size != record.get("files", {}).get(TRACKS):
         return f"its {TRACKS} has been edited or cut short"
@@ -105,6 +109,11 @@ def _difference(job: Job, record: Record) -> str | None:
         if name not in record["files"] and not (job.output / name).exists():
             return f"it has no {name}"
     return None
+
+
+def _fingerprints(source: Path) -> list[str]:
+    """A sequence with no images is tracked from its detections."""
+    return [fingerprint(path) for path in (source, source / "det" / "det.txt") if path.exists()]
 
 
 def _request(detector: Record) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from io import TextIOWrapper
 
 from fishtrack.errors import FishtrackError, needs_extra
 
@@ -10,6 +11,8 @@ def main() -> None:
     """Run a command. Whatever the user can put right ends as one line and a non-zero exit status."""
     # Being told to stop then unwinds as Ctrl-C does, and removes unfinished files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, TextIOWrapper):  # a name that cannot be printed must not fail a finished run
+        sys.stdout.reconfigure(errors="replace")
     try:
         with needs_extra("cpu"):
             from fishtrack.cli.app import app

@@ -16,7 +16,7 @@ import numpy as np
 
 from fishtrack.errors import InputError
 from fishtrack.formats.mot import MOST_FRAMES
-from fishtrack.formats.tracks_csv import TrackTable
+from fishtrack.formats.tracks_csv import TrackTable, as_state
 from fishtrack.health.states import DEAD, HEALTHY, ROTTEN_TAIL, TURNED_OVER
 from fishtrack.tracks import UNKNOWN
 
@@ -153,7 +153,7 @@ def _rows_of(track: Element, path: str | Path) -> Iterator[tuple[Any, ...]]:
                 f"xtl, ytl, xbr and ybr, and its fish attribute ({said.get('fish', '')!r}) must be a whole "
                 "number or empty"
             ) from None
-        texts = track.get("label", ""), said.get("state") or UNKNOWN, said.get("name", "")
+        texts = track.get("label", ""), as_state(said.get("state", "")), said.get("name", "")
         yield frame, fish, corners, box.get("occluded") == "1", *texts
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +14,8 @@ from fishtrack.errors import InputError
 from fishtrack.formats.boxes import Boxes
 from fishtrack.formats.mot import boxes_in
 from fishtrack.formats.table import Table
-
-if TYPE_CHECKING:
-    from fishtrack.tracks import Tracks
+from fishtrack.health.states import states_of
+from fishtrack.tracks import UNKNOWN, Tracks
 
 COLUMNS = ("frame", "time", "id", "x1", "y1", "x2", "y2", "score", "class", "state", "name", "filled")
 _CROSSING_COLUMNS = ("frame", "time", "id_a", "id_b", "confidence")
@@ -32,7 +32,7 @@ class TracksWriter:
         self._classes = {float(number): as_cell(name) for number, name in numbered}
         file.write(",".join(COLUMNS) + "\n")
 
-    def write(self, frame: int, time: float, tracks: "Tracks") -> None:
+    def write(self, frame: int, time: float, tracks: Tracks) -> None:
         """Add the tracks of one frame."""
         # Significant digits, not decimals, so that coordinates from 0 to 1 keep their precision.
         row = f"{frame},{time:.6f},%d,%.7g,%.7g,%.7g,%.7g,%.4g,%s,%s,%s,%d\n"
@@ -69,7 +69,7 @@ class TrackTable(Boxes):
     filled: NDArray[np.bool_]
 
     @staticmethod
-    def gather(frames: Sequence[tuple[int, float, "Tracks"]]) -> "TrackTable":
+    def gather(frames: Sequence[tuple[int, float, Tracks]]) -> "TrackTable":
         """From one or more items of a frame's number, its time and its tracks. Classes get no names."""
         numbers, times, tracks = zip(*frames, strict=True)
         counts, rows = [len(each) for each in tracks], np.concatenate([each[:] for each in tracks])
@@ -118,6 +118,7 @@ def _tracks_in(table: Table) -> TrackTable:
     time, filled = table.numbers([table.header.index(column) for column in ("time", "filled")]).T
     cells = table.text([table.header.index(column) for column in ("class", "state", "name")])
     class_name, state, name = np.asarray(np.frompyfunc(_from_cell, 1, 1)(cells)).T
+    state = np.asarray(np.frompyfunc(as_state, 1, 1)(state))
     tracks = TrackTable(
         **vars(boxes), time=time, class_name=class_name, state=state, name=name, filled=filled != 0
     )
@@ -150,6 +151,15 @@ def as_cell(text: str) -> str:
     if any(mark in text for mark in ',;\t"\r\n'):
         text = '"' + text.replace('"', '""') + '"'
     return text
+
+
+@lru_cache(maxsize=4096)
+def as_state(typed: str) -> str:
+    """A state as a person typed it, such as "Dead" or "rotten_tail", in its usual spelling."""
+    text = " ".join(normalize("NFKC", typed).split())
+    return (
+        UNKNOWN if text.casefold() in ("", UNKNOWN, "__undefined__") else states_of([text], {text: text})[0]
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -103,7 +103,8 @@ def measure(tracks: TrackTable, arena: Arena | None = None) -> Measures:
     frames, firsts = np.unique(tracks.frame, return_index=True)
     every = int(np.gcd.reduce(frames)) or 1
     frame_times = np.diff(tracks.time[firsts]) / np.diff(frames) * every
-    log = Logbook(arena or Arena(), float(np.median(frame_times)) if frame_times.any() else 1.0, every)
+    frame_time = float(np.median(frame_times[frame_times > 0])) if (frame_times > 0).any() else 1.0
+    log = Logbook(arena or Arena(), frame_time, every)
     log.add(tracks)
     return Measures(log)
 

@@ -12,7 +12,7 @@ from fishtrack.kernels.records import Floats, Integers, Records
 from fishtrack.tracks import UNKNOWN
 
 MOTIONLESS, SLOWED = "motionless", "slowed"
-LEAST_STATE = 1.0  # seconds in a state, or half of a shorter track
+LEAST_STATE = 1.0  # seconds in a state, or half of a shorter recording
 WINDOW = 32.0  # seconds over which activity is compared; a power of two, as the bins are
 FAR_BELOW = 0.3
 _LEAST_ACTIVE = 0.2  # body lengths a second; a slower fish or group gives nothing to compare with
@@ -46,9 +46,8 @@ def find_signs(measures: Measures) -> list[Sign]:
     signs = []
     for state in reversed(by_priority(states)):
         if state not in (UNKNOWN, HEALTHY):
-            least = dict(zip(measures.ids, np.minimum(measures.fish["seen"] / 2, LEAST_STATE), strict=True))
             found = _for_each_fish(entries[entries["state"] == states.index(state)], state, is_state=True)
-            signs += [sign for sign in found if sign.seconds >= least[sign.id] > 0]
+            signs += [sign for sign in found if sign.seconds >= min(LEAST_STATE, measures.log.duration / 2)]
     resting = _for_each_fish(entries[entries["motionless"] > 0], MOTIONLESS)
     slowed = _for_each_fish(entries[_is_slow(measures)], SLOWED)
     # A fish that has stopped has also slowed, and is listed once.

@@ -13,8 +13,10 @@ from typing import Any, TypeAlias
 
 from fishtrack.detectors import Detector
 from fishtrack.errors import InputError
+from fishtrack.formats import find_sequence_info
 from fishtrack.options import Options
 from fishtrack.video.frames import FrameSource
+from fishtrack.video.images import list_images
 from fishtrack.video.settings import DetectorSettings, Settings
 from fishtrack.video.sources import DetectionsFile
 from fishtrack.video.summary import Summary
@@ -110,9 +112,9 @@ def fingerprint(path: Path) -> str:
     """A digest that tells recordings apart without reading them whole, and that survives a copy."""
     digest = hashlib.sha256()
     if path.is_dir():
-        # Results that were put inside the folder must not change it.
-        files = sorted({*path.glob("[!.]*.*"), *path.glob("img1/*"), *path.glob("det/det.txt")})
-        digest.update(str([file.stat().st_size for file in files if file.is_file()]).encode())
+        places = (path / find_sequence_info(path).image_folder, path)
+        files = [file for place in places if place.is_dir() for file in list_images(place)]
+        digest.update(str([file.stat().st_size for file in files]).encode())
     else:
         size = path.stat().st_size
         with path.open("rb") as file:

@@ -17,7 +17,6 @@ from fishtrack.errors import FishtrackError, InputError
 from fishtrack.simulate import Tank
 from fishtrack.video.demo import film
 
-pytestmark = pytest.mark.slow
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 QUICK = {"method": "bytetrack"}
 
@@ -103,6 +102,18 @@ def test_saved_detections_are_tracked_again_as_a_batch(clips, tmp_path):
         assert statuses(again) == dict.fromkeys(["=a", "b", "day 2/b"], status)
 
 
+def test_other_peoples_files_are_kept_and_a_sequence_is_skipped_once_done(clips):
+    (clips / "b").mkdir()
+    (clips / "b" / "trajectories.npy").write_text("from another program")
+    (clips / "seq" / "det").mkdir(parents=True)
+    (clips / "seq" / "det" / "det.txt").write_text("1,-1,0,0,9,9,0.9\n")
+    (clips / "seq" / "seqinfo.ini").write_text("[Sequence]\nframeRate=10\n")
+    for status in ("done", "skipped"):
+        found = statuses(track_folder(clips, clips, workers=1, **QUICK))
+        assert found == {"=a": status, "b": "failed", "day 2/b": status, "seq": status}
+    assert (clips / "b" / "trajectories.npy").read_text() == "from another program"
+
+
 def test_a_wrong_option_is_refused_before_any_work(clips, tmp_path):
     with pytest.raises(FishtrackError, match="Did you mean 'bytetrack'"):
         track_folder(clips, tmp_path / "out", method="bytetrak")
@@ -168,20 +179,20 @@ def test_a_dask_cluster_finishes_when_one_of_two_workers_is_killed(clips, tmp_pa
         workers = [subprocess.Popen([*command, f"--local-directory={tmp_path}"]) for _ in range(2)]
         try:
             client.wait_for_workers(2, timeout=120)
-            held = []
+            pids, killed = client.run(os.getpid), []
 
-            def kill_when_both_are_busy():
-                wait_for(lambda: len([*tmp_path.glob("out/**/.unfinished-*/tracks.csv")]) == 2)
-                workers[0].kill()
-                held.append(workers[0].wait())
+            def kill_a_busy_worker():
+                wait_for(lambda: any(tmp_path.glob("out/**/.unfinished-*/tracks.csv")))
+                killed.append(next(pids[worker] for worker, jobs in client.processing().items() if jobs))
+                os.kill(killed[0], signal.SIGKILL)
 
-            threading.Thread(target=kill_when_both_are_busy, daemon=True).start()
+            threading.Thread(target=kill_a_busy_worker, daemon=True).start()
             outcomes = track_folder(clips, tmp_path / "out", scheduler=cluster.scheduler_address, **QUICK)
         finally:
             for worker in workers:
                 worker.kill()
                 worker.wait()
-    assert held == [-signal.SIGKILL]
+    assert len(killed) == 1
     assert statuses(outcomes) == {"=a": "done", "b": "done", "bad": "failed", "day 2/b": "done"}
     assert len({path.read_bytes() for path in tmp_path.glob("out/**/tracks.csv")}) == 1
     assert not any(tmp_path.glob("out/**/.unfinished-*"))

@@ -139,6 +139,20 @@ def test_a_cvat_file_that_cannot_be_used_names_the_cause(tmp_path, text, message
         read_cvat(tmp_path / "t.xml")
 
 
+def test_states_are_read_as_people_type_them(tmp_path):
+    typed = (
+        TRACKS.replace("healthy", "Healthy.").replace("rotten tail", "rotten\xa0Tail").replace("dead", "", 1)
+    )
+    (tmp_path / "t.csv").write_text(typed.replace("dead", "White spot"), encoding="utf-8")
+    assert read_tracks(tmp_path / "t.csv").state.tolist() == [
+        "healthy",
+        "unknown",
+        "rotten tail",
+        "healthy",
+        "White spot",
+    ]
+
+
 def test_parts_hold_whole_frames_and_name_the_right_line(tracks, tmp_path):
     path = tmp_path / "tracks.csv"
     parts = [part.frame.tolist() for part in read_tracks_in_parts(path, rows=2) if len(part)]

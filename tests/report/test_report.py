@@ -169,7 +169,6 @@ def test_the_page_does_not_grow_with_the_number_of_ids_or_the_length(tmp_path):
     assert len(page_of(tmp_path)) < 1_500_000
 
 
-@pytest.mark.slow
 def test_in_a_browser_offline_and_alone_at_phone_width(original, tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):
