@@ -90,23 +90,23 @@ class InRegion:
         self.region = tuple(round(edge) for edge in region)
 
     def __call__(self, frame: Frame, /) -> Rows:
-        return self._in_frame(self.detector(self._crop(frame)))
+        return self._in_frame(self.detector(self.crop(frame)))
 
     def stream(self, frames: Iterable[Frame]) -> Iterator[Rows]:
-        return map(self._in_frame, detect_each(self.detector, map(self._crop, frames)))
+        return map(self._in_frame, detect_each(self.detector, map(self.crop, frames)))
 
     @property
     def calibrate(self) -> Callable[[Sequence[Frame]], None]:
         # A property, so that it is absent if the detector has none: sampling a recording takes time.
         calibrate = self.detector.calibrate  # type: ignore[attr-defined]
-        return lambda frames: calibrate([self._crop(frame) for frame in frames])
+        return lambda frames: calibrate([self.crop(frame) for frame in frames])
 
     def __getattr__(self, name: str) -> Any:
         if name in ("classes", "description", "accepts_grey"):
             return getattr(self.detector, name)
         raise AttributeError(name)
 
-    def _crop(self, frame: Frame) -> Frame:
+    def crop(self, frame: Frame) -> Frame:
         x1, y1, x2, y2 = self.region
         crop = frame[y1:y2, x1:x2]
         if not crop.size:

@@ -13,6 +13,7 @@ from fishtrack.cli.info import info
 from fishtrack.cli.report import report
 from fishtrack.cli.track import track
 from fishtrack.cli.train import train
+from fishtrack.cli.watch import watch
 
 # Plain help, because importing Rich would double the time that `--help` takes.
 app = typer.Typer(
@@ -27,6 +28,7 @@ app.command()(track)
 app.command()(report)
 app.command()(batch)
 app.command("eval")(evaluate)
+app.command()(watch)
 app.command()(train)
 app.command()(export)
 app.command()(info)

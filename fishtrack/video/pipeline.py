@@ -47,8 +47,13 @@ def follow(
         closing(ahead(_detect(decoded, detector), _FRAMES_AHEAD)) as detected,
     ):
         for frame, dets in detected:
-            tracks = tracker.update(dets, frame.image if tracker.uses_frames else None, time=frame.time)
-            yield Step(frame.index, frame.time, frame.image, dets, tracks)
+            yield take_step(frame, dets, tracker)
+
+
+def take_step(frame: Frame, dets: NDArray[np.float64], tracker: Tracker) -> Step:
+    """Track one frame. A live camera comes here directly, since frames read ahead would be old."""
+    tracks = tracker.update(dets, frame.image if tracker.uses_frames else None, time=frame.time)
+    return Step(frame.index, frame.time, frame.image, dets, tracks)
 
 
 def _prepare(source: FrameSource, detector: Detector, tracker: Tracker, every: int) -> Iterator[Frame]:

@@ -1,0 +1,83 @@
+"""`fishtrack watch`."""
+
+import logging
+from typing import Annotated, Any
+
+from typer import Argument, Option, echo
+
+from fishtrack.cli import values
+from fishtrack.errors import InputError
+
+_ROI_FORM = "X1,Y1,X2,Y2"
+
+
+def watch(
+    # A list, because the usual complaint about an extra argument would quote it, password and all.
+    sources: Annotated[
+        list[str],
+        Argument(
+            metavar="SOURCE",
+            help="An RTSP or HTTP address, a USB camera's number, a video, or a .toml config.",
+        ),
+    ],
+    notify: Annotated[
+        list[str] | None, Option(metavar="URL", help="An Apprise address for alerts. Repeatable.")
+    ] = None,
+    test_alert: Annotated[
+        bool, Option("--test-alert", help="Send a test alert and a heartbeat, and exit.")
+    ] = False,
+    heartbeat: Annotated[
+        str | None, Option(metavar="URL", help="Fetch this each minute while all works.")
+    ] = None,
+    daily: Annotated[
+        str | None, Option(metavar="HH:MM", help="Say how things are each day at this time.")
+    ] = None,
+    output: Annotated[
+        str | None,
+        Option("--output", "-o", metavar="DIR", help="The record's folder. By default fishtrack-watch."),
+    ] = None,
+    name: Annotated[str | None, Option(metavar="TEXT", help="What alerts call this camera.")] = None,
+    model: Annotated[str | None, Option(metavar="FILE", help="An ONNX or OpenVINO detector.")] = None,
+    runtime: Annotated[str | None, Option(metavar="NAME", help="onnxruntime, openvino or auto.")] = None,
+    device: Annotated[str | None, Option(metavar="NAME", help="cpu, cuda, gpu, npu or auto.")] = None,
+    roi: Annotated[str | None, Option(metavar=_ROI_FORM, help="Look only inside this rectangle.")] = None,
+    count: Annotated[
+        int | None, Option(metavar="N", help="The number of fish, to notice a missing one.")
+    ] = None,
+    too_many: Annotated[
+        int | None, Option(metavar="N", help="Also alert when this many fish are unwell.")
+    ] = None,
+) -> None:
+    """Watch tanks day and night, and tell the keeper in time."""
+    from fishtrack.monitor import Watch, make_config, read_config, send_test_alert
+
+    if len(sources) > 1:
+        raise InputError(
+            "give one SOURCE, or a .toml config for several. Each address to notify needs --notify"
+        )
+    region = None if roi is None else values.numbers("--roi", _ROI_FORM, roi, (4,))
+    camera = _given(count=count, roi=region, too_many=too_many)
+    tables = _given(
+        folder=output,
+        detector=_given(model=model, runtime=runtime, device=device) or None,
+        alerts=_given(notify=notify, heartbeat=heartbeat, daily=daily) or None,
+    )
+    if "://" in sources[0] or not sources[0].lower().endswith(".toml"):
+        config = make_config({**tables, "cameras": {name or "camera": {"source": sources[0], **camera}}})
+    elif tables or camera or name:
+        raise InputError("with a config, settings go in the file: only --test-alert can be added")
+    else:
+        config = read_config(sources[0])
+
+    if test_alert:
+        for line in send_test_alert(config.alerts):
+            echo(line)
+        return
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.raiseExceptions = False  # a log on a full disk
+    logging.getLogger("fishtrack").setLevel(logging.INFO)
+    Watch(config).run()
+
+
+def _given(**settings: Any) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}

@@ -1,0 +1,177 @@
+"""From tracks to episodes: the stretches of time in which some fish are in trouble.
+
+An episode is a number of fish, not an id. So a fish that changes its id, or is met again after a
+restart, leaves the number as it was, and only a rise is news.
+"""
+
+import math
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fishtrack.health.episodes_counts import DISEASE_PATIENCE, Roll, Spots, Suspects
+from fishtrack.health.signs import MOTIONLESS
+from fishtrack.health.states import DEAD, HEALTHY, TURNED_OVER, is_disease
+from fishtrack.options import Options, option
+from fishtrack.tracks import UNKNOWN, Tracks
+
+MISSING, TOO_MANY = "missing", "too many"
+
+_LOOKS = 30  # in `sustain` seconds, at most: states change slowly, so more would only cost time
+_FEWEST_LOOKS = 5  # that can raise an alert, however far apart the frames are
+_GATHERING = 0.15  # of `sustain`: the wait for other fish to join the same alert
+_ELSEWHERE = 3  # body lengths
+
+
+@dataclass(frozen=True)
+class AlertRules(Options):
+    """How long something must last, in seconds of a usable picture."""
+
+    sustain: float = option(14.0, 0.1, 86400)
+    """Dead or turned over. A disease needs eight times as long."""
+    motionless_after: float = option(300.0, 0.1, 86400)
+    missing_after: float = option(300.0, 0.1, 86400)
+    clear_after: float = option(600.0, 0.1, 86400)
+    """Without the sign, before its episode is over and a new one can begin."""
+    too_many: int | None = option(None, 1)
+    """This many dead, diseased, turned-over or motionless fish together are an episode of their own."""
+
+
+class Change(NamedTuple):
+    """An episode's `level` rose, which is an alert, or fell. Of its `count` fish, `ids` are known."""
+
+    kind: str
+    level: int
+    is_alert: bool
+    count: int = 0
+    ids: Sequence[int] = ()
+
+
+class Episode:
+    """A `level` that follows a count up after `rise` seconds, and down after `fall` seconds in a row."""
+
+    def __init__(self, rise: float, fall: float, level: int = 0) -> None:
+        self.level, self.seconds_below = level, 0.0
+        self._rise, self._fall = rise, fall
+        self._seconds_above, self._peak = 0.0, 0
+
+    def update(self, count: int, seconds: float) -> int:
+        """Return by how much the level changed."""
+        before = self.level
+        self._seconds_above = max(self._seconds_above + (seconds if count > before else -seconds), 0.0)
+        self.seconds_below = self.seconds_below + seconds if count < before else 0.0
+        self._peak = max(self._peak, count) if count < before else 0
+        if count > before and self._seconds_above >= self._rise:
+            self.level, self._seconds_above = count, 0.0
+        elif self.seconds_below >= self._fall:
+            self.level, self.seconds_below, self._peak = self._peak, 0.0, 0
+        return self.level - before
+
+
+def sees_every_fish(states: Collection[str]) -> bool:
+    """False for a detector that boxes only fish in trouble. `states` are its classes'."""
+    return not states or HEALTHY in states or UNKNOWN in states
+
+
+class Episodes:
+    """Follows one tank. Give it only frames in which the fish can be seen: time stands still between them.
+
+    Args:
+        states: The health state of each of the detector's classes.
+        count: The number of fish, if a missing one is to be noticed.
+        ignore: Kinds that raise no alert of their own.
+        levels: The episodes that were open when an earlier run ended.
+
+    Attributes:
+        unwell: How many fish are dead, diseased, turned over or motionless now.
+    """
+
+    def __init__(
+        self,
+        rules: AlertRules,
+        states: Collection[str] = (),
+        *,
+        count: int | None = None,
+        ignore: Collection[str] = (),
+        levels: Mapping[str, int] | None = None,
+    ) -> None:
+        self._rules, self._count, self._ignore = rules, count, ignore
+        waits = {
+            state: rules.sustain * (DISEASE_PATIENCE if is_disease(state) else 1)
+            for state in states
+            if state not in (HEALTHY, UNKNOWN)
+        }
+        if sees_every_fish(states) and MOTIONLESS not in ignore:
+            waits[MOTIONLESS] = rules.motionless_after
+        if rules.too_many:
+            waits[TOO_MANY] = max(waits.values(), default=0)
+        if sees_every_fish(states) and count:
+            waits[MISSING] = rules.missing_after
+        # A disease is briefly counted twice when its fish swaps ids, so that number must hold for longer.
+        rises = {state: waits[state] for state in states if is_disease(state)}
+        gathering, levels = _GATHERING * rules.sustain, levels or {}
+        # After a restart a count needs its wait to build up again, and the episode must outlast that.
+        self.by_kind = {
+            kind: Episode(rises.get(kind, gathering), wait + rules.clear_after, levels.get(kind, 0))
+            for kind, wait in waits.items()
+            if kind not in ignore
+        }
+        self._time = -math.inf
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop the evidence, as for a new view or a new day. Open episodes stay open."""
+        self._suspects = Suspects(self._rules.sustain)
+        self._spots = Spots(self._rules.motionless_after)
+        self._roll = Roll(self._count or 0, self._rules.missing_after)
+        self._dead: deque[NDArray[np.float64]] = deque(maxlen=_LOOKS)  # where they lay lately
+        self.unwell = 0
+
+    def update(self, tracks: Tracks, time: float) -> list[Change]:
+        """Take in a frame's tracks, at `time` seconds."""
+        if time - self._time < self._rules.sustain / _LOOKS:
+            return []
+        seconds, self._time = min(time - self._time, self._rules.sustain / _FEWEST_LOOKS), time
+        changes = []
+        for kind, count, ids in self._counts(tracks, seconds):
+            if episode := self.by_kind.get(kind):
+                if kind == DEAD:
+                    self._notice_another_death(episode, tracks.xyxy[np.isin(tracks.id, ids)])
+                level = count >= (self._rules.too_many or math.inf) if kind == TOO_MANY else count
+                if step := episode.update(int(level), seconds):
+                    changes.append(Change(kind, episode.level, step > 0, count, ids))
+        return changes
+
+    def _counts(self, tracks: Tracks, seconds: float) -> Iterator[tuple[str, int, list[int]]]:
+        """Each kind, the number of fish, and the ids that are known."""
+        suspects, is_seen = self._suspects.update(tracks, seconds), ~tracks.filled
+        for state in self.by_kind:
+            if state not in (MOTIONLESS, MISSING, TOO_MANY):
+                yield state, len(suspects.get(state, ())), suspects.get(state, [])
+        unwell = {fish for ids in suspects.values() for fish in ids}
+        out_of_view = 0
+        if MOTIONLESS in self.by_kind:
+            could_swim = is_seen & (tracks.state != DEAD) & (tracks.state != TURNED_OVER)
+            count, is_still = self._spots.update(tracks.xyxy[could_swim], seconds)
+            still = tracks.id[could_swim][is_still].tolist()
+            yield MOTIONLESS, count, still
+            unwell.update(still)
+            out_of_view = max(count - len(still), 0)
+        self.unwell = len(unwell) + out_of_view
+        yield TOO_MANY, self.unwell, sorted(unwell)
+        if MISSING in self.by_kind:
+            yield MISSING, self._roll.update(tracks.id[is_seen].tolist(), seconds), []
+
+    def _notice_another_death(self, episode: Episode, boxes: NDArray[np.float64]) -> None:
+        """A dead fish was taken out, and one turns up elsewhere: the number is the same, the fish not."""
+        if len(boxes) < max(episode.level, 1):
+            return
+        if self._dead and episode.seconds_below > 2 * self._rules.sustain:
+            gaps = np.linalg.norm(boxes[:, None, :2] - np.concatenate(self._dead)[:, :2], axis=2).min(axis=1)
+            lengths = np.linalg.norm(boxes[:, 2:] - boxes[:, :2], axis=1)
+            episode.level = min(episode.level, int((gaps <= _ELSEWHERE * lengths).sum()))
+        self._dead.append(boxes)
