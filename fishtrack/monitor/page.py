@@ -128,7 +128,7 @@ def _cameras(database: sqlite3.Connection, start: float, last: float) -> list[di
                 "fps": np.nansum(tracked) / (watched or np.nan),
                 "delay": np.fmax.reduce(delay),
                 "bins": bins,
-                "bands": {_SIGHT_TONES[SIGHTS[code]]: path for code, path in bands(sights).items()},
+                "bands": bands(sights, list(_SIGHT_TONES.values())),
                 "curves": {"Fish in view": curve(fish), "Fish unwell": curve(unwell)},
             }
         )

@@ -118,6 +118,12 @@ class Station:
         return {kind: episode.level for kind, episode in (self._fish.by_kind | self._camera).items()}
 
     @property
+    def is_blind(self) -> bool:
+        """A night is not blindness, and nor is a short rest of every fish."""
+        is_frozen = self.sight == FROZEN and self._eye.unchanged_for >= self._config.frozen_after
+        return is_frozen or self.sight in (OFFLINE, FAULT)
+
+    @property
     def light(self) -> Light | None:
         return self._eye.usual
 
@@ -208,7 +214,7 @@ class Station:
     def _camera_events(self, seconds: float, trouble: str) -> Iterator[Event]:
         for kind, episode in self._camera.items():
             # A lone fish that often rests stills the picture too, so these seconds do not add up.
-            is_brief = kind == FROZEN and self._eye.unchanged_for < self._config.frozen_after
+            is_brief = kind == FROZEN and not self.is_blind
             if step := episode.update(int(self.sight == kind and not is_brief), seconds):
                 yield self._event(Change(kind, episode.level, step > 0), self._why(kind, trouble))
 

@@ -16,9 +16,9 @@ from fishtrack.monitor import database
 from fishtrack.monitor.camera import Camera
 from fishtrack.monitor.config import CameraConfig, Config, blaming
 from fishtrack.monitor.delivery import Courier, beat, targets_of
-from fishtrack.monitor.events import CAMERA_KINDS, FAULT, STORAGE, Event, daily_message
+from fishtrack.monitor.events import CAMERA_KINDS, STORAGE, Event, daily_message
 from fishtrack.monitor.journal import Journal
-from fishtrack.monitor.sight import OFFLINE, SIGHTS
+from fishtrack.monitor.sight import SIGHTS
 from fishtrack.monitor.station import Station
 from fishtrack.video.decoding import VideoFile
 from fishtrack.video.settings import DetectorSettings
@@ -153,7 +153,7 @@ class Watch:
 
     def _is_working(self) -> bool:
         """Whether trouble with the fish would be seen, and told."""
-        is_seeing = any(station.sight not in (OFFLINE, FAULT) for _, station in self._posts)
+        is_seeing = not all(station.is_blind for _, station in self._posts)
         return is_seeing and not any(courier.failures for courier in self._couriers.values())
 
     def _announce(self, event: Event) -> None:

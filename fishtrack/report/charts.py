@@ -1,5 +1,6 @@
 """The geometry of a recording's charts: SVG path data, and the heat map's picture."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from fishtrack.health.logbook import Logbook
 from fishtrack.health.signs import split_by_id
-from fishtrack.kernels.records import Floats
+from fishtrack.kernels.records import Floats, Integers
 
 PLAN = 1000  # units along the longer side of the tank
 _HEAT_BLUR = 1 / 70  # of the longer side
@@ -37,6 +38,16 @@ def polyline(points: Floats, joined: Sequence[bool] | Floats) -> str:
         f"L{x} {y}" if place and is_joined else f"M{x} {y}h0"
         for place, ((x, y), is_joined) in enumerate(zip(corners, joined, strict=True))
     )
+
+
+def bands(kinds: Integers, tones: Sequence[str]) -> dict[str, str]:
+    """Horizontal strokes over the bins, by their kind's tone. A kind of -1 gets none."""
+    starts = np.flatnonzero(np.diff(kinds, prepend=-2))
+    strokes: dict[str, str] = defaultdict(str)
+    for start, width in zip(starts.tolist(), np.diff(starts, append=len(kinds)).tolist(), strict=True):
+        if kinds[start] >= 0:
+            strokes[tones[kinds[start]]] += f"M{start} 1h{width}"
+    return strokes
 
 
 def trajectories(log: Logbook) -> dict[int, str]:

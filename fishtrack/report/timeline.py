@@ -10,7 +10,7 @@ from fishtrack.health.measures import Measures, ratio
 from fishtrack.health.signs import MOTIONLESS
 from fishtrack.health.states import HEALTHY
 from fishtrack.kernels.records import Integers
-from fishtrack.report.charts import Curve, curve
+from fishtrack.report.charts import Curve, bands, curve
 from fishtrack.report.page import tone_of
 from fishtrack.tracks import UNKNOWN
 
@@ -42,13 +42,7 @@ class Timeline:
 
     def bands(self) -> Iterator[dict[str, str]]:
         """For each fish, path data of horizontal strokes, by tone."""
-        for kinds in self._kinds:
-            starts = np.flatnonzero(np.diff(kinds, prepend=_UNSEEN - 1))
-            strokes: dict[str, str] = defaultdict(str)
-            for start, width in zip(starts.tolist(), np.diff(starts, append=len(kinds)).tolist(), strict=True):
-                if kinds[start] != _UNSEEN:
-                    strokes[self._tones[kinds[start]]] += f"M{start} 1h{width}"
-            yield strokes
+        return (bands(kinds, self._tones) for kinds in self._kinds)
 
     def speeds(self) -> Iterator[Curve]:
         """A curve for each fish, all to one scale."""
