@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from fishtrack.cli.options import Formats, Outline, Scale, View, arena, formats_in
+from fishtrack.errors import InputError
 
 
 def report(
@@ -21,12 +22,19 @@ def report(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the files of --format.")] = False,
 ) -> None:
     """Write DIR/report.html again, and the tracks in other formats."""
-    from fishtrack.monitor import has_record, write_page
     from fishtrack.video import report_again
+    from fishtrack.video.record import RECORD
 
-    if has_record(results) and not (tracks or formats or scale or view or outline):
-        echo(f"Wrote {write_page(results)}")
-        return
+    if not (results.expanduser() / RECORD).exists():
+        from fishtrack.monitor import has_record, write_page
+
+        if has_record(results):
+            if tracks or formats or scale or view or outline:
+                raise InputError(
+                    f"{results} is the record of a watch, which keeps no tracks: give no options"
+                )
+            echo(f"Wrote {write_page(results)}")
+            return
     files = report_again(
         results,
         tracks=tracks,
