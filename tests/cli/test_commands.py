@@ -79,6 +79,18 @@ def test_options_reach_the_detector_and_the_tracker(fishtrack, tank, tmp_path):
     assert table.xyxy[:, [0, 2]].mean(axis=1).min() > 200 and table.time == pytest.approx(table.frame / 100)
 
 
+def test_report_keeps_the_runs_tank_unless_given_another(fishtrack, tank, tmp_path):
+    arena = ["--scale=4", "--view=top", "--outline=240,180,170"]
+    assert fishtrack("track", tank, "-o", "out", "--method=bytetrack", "--format=MOT,npy", *arena)[0] == 0
+    assert fishtrack("report", "out", "--view=side", "--outline=0,0,480,360", "--format=via")[0] == 0
+    header = (tmp_path / "out" / "fish.csv").read_text().splitlines()[0]
+    assert "distance_cm" in header and "near_surface" in header
+    assert {"tracks.mot.txt", "trajectories.npy", "tracks.via.csv"} < {
+        file.name for file in (tmp_path / "out").iterdir()
+    }
+    assert "cannot read no.zip" in fishtrack("report", "out", "--tracks=no.zip")[0]
+
+
 def test_a_model_is_recorded_by_its_hash(fishtrack, data, tmp_path):
     clip, model = data / "video" / "aquarium-moving-camera.mp4", data / "models" / "yolox_nano_fish.onnx"
     options = ["--model", model, "--every=60", "--runtime=onnxruntime", "--set-detector", "score=0.3"]
@@ -97,6 +109,8 @@ def test_a_model_is_recorded_by_its_hash(fishtrack, data, tmp_path):
         (["--roi", "1,2,3"], "--roi takes X1,Y1,X2,Y2"),
         (["--roi", "900,900,990,990"], "holds no pixel"),
         (["--name", "Nemo=here"], "--name takes NAME=X,Y[,FRAME]"),
+        (["--format", "xls"], "There is no format 'xls'"),
+        (["--view", "top"], "needs both --view and --outline"),
         (["--every", "0"], "every must be"),
         (["--fps", "nan"], "fps must be"),
         (["--model", "missing.onnx"], "missing.onnx"),
