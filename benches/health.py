@@ -2,7 +2,8 @@
 
 A fish is scored in the frames in which at least half of it is in view. As in the paper, the state figures are
 of the fish that have a box: precision, recall and F1 take "unwell" as positive, and accuracy needs the exact
-state. The correctness ratio is of all fish, and needs the box (IoU 0.5), the id and the state all right; a fish's right id is the one it has most, one to one.
+state. The correctness ratio is of all fish, and needs the box (IoU 0.5), the id and the state all right.
+A fish's right id is the one it has most, one to one.
 """
 
 import argparse
@@ -20,17 +21,22 @@ RUNS = {
     "single frames": _BARE,
     "+ priority": _BARE | {"priority": True},
     "+ window": _BARE | {"priority": True, "window": 9},
-    "+ compensation": {"method": "guppy", "appearance": False},
-    "+ correction (guppy)": {"method": "guppy"},
+    "+ compensation": {"method": "guppy", "count": FISH, "appearance": False},
+    "+ correction (guppy)": {"method": "guppy", "count": FISH},
     "fish, no frames": {"appearance": False},
     "fish": {},
+}
+# Both are right in about 80% of single frames. The paper's rules were made for errors of the second kind.
+CLASSIFIERS = {
+    "that errs in every way": Classifier(accuracy=0.85),
+    "that mostly overlooks rotten tails": Classifier(accuracy=0.98, rivals=0.02, tail_shows=0.3),
 }
 TARGETS = "For fish: at least 97% accuracy and a 95% correctness ratio."
 
 
-def tank(seed, seconds):
+def tank(seed, seconds, classifier):
     unwell = {"rotten_tail": {1: 0, 2: 0}, "dead": {3: seconds / 2}, "turned_over": {4: seconds / 3}}
-    return Tank(FISH, seconds=seconds, seed=seed, plants=2, classifier=Classifier(accuracy=0.8), **unwell)
+    return Tank(FISH, seconds=seconds, seed=seed, plants=2, classifier=classifier, **unwell)
 
 
 def judge(truths, results):
@@ -49,32 +55,38 @@ def judge(truths, results):
     return true, found, ids == own[fish]
 
 
+def run_all(scene):
+    trackers = {name: Recording(classes=Tank.classes, **options) for name, options in RUNS.items()}
+    truths, results = [], {name: [] for name in RUNS}
+    for moment in scene:
+        truths.append(moment.truth)
+        frame = moment.render()
+        for name, tracker in trackers.items():
+            results[name].append(tracker.update(moment.dets, frame))
+    results["fish, refined"] = trackers["fish"].refine()
+    return {name: judge(truths, found) for name, found in results.items()}
+
+
+def figures(true, found, has_own_id):
+    is_boxed, is_right = found != "", true == found
+    is_unwell, is_flagged = is_boxed & (true != "healthy"), ~np.isin(found, ["healthy", "unknown", ""])
+    precision, recall = is_unwell[is_flagged].mean(), is_flagged[is_unwell].mean()
+    f1 = 2 * precision * recall / (precision + recall)
+    return precision, recall, f1, is_right[is_boxed].mean(), (is_right & has_own_id).mean()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13], help="0 and 1 were tuned on")
     parser.add_argument("--seconds", type=float, default=60)
     arguments = parser.parse_args()
-    judged = {name: [] for name in [*RUNS, "fish, refined"]}
-    for seed in arguments.seeds:
-        trackers = {name: Recording(classes=Tank.classes, **options) for name, options in RUNS.items()}
-        truths, results = [], {name: [] for name in RUNS}
-        for moment in tank(seed, arguments.seconds):
-            truths.append(moment.truth)
-            frame = moment.render()
-            for name, tracker in trackers.items():
-                results[name].append(tracker.update(moment.dets, frame))
-        results["fish, refined"] = trackers["fish"].refine()
-        for name, found in results.items():
-            judged[name].append(judge(truths, found))
-
-    print(f"{TARGETS}\n\n| | Precision | Recall | F1 | Accuracy | Correctness |\n{'|---' * 6}|")
-    for name, parts in judged.items():
-        true, found, has_own_id = map(np.concatenate, zip(*parts, strict=True))
-        is_unwell, is_flagged = true != "healthy", ~np.isin(found, ["healthy", "unknown", ""])
-        precision, recall = is_unwell[is_flagged].mean(), is_flagged[is_unwell].mean()
-        f1, is_right = 2 * precision * recall / (precision + recall), true == found
-        figures = precision, recall, f1, is_right.mean(), (is_right & has_own_id).mean()
-        print(f"| {name} | {' | '.join(f'{100 * figure:.1f}' for figure in figures)} |")
+    print(TARGETS)
+    for kind, classifier in CLASSIFIERS.items():
+        scenes = [run_all(tank(seed, arguments.seconds, classifier)) for seed in arguments.seeds]
+        print(f"\n| A classifier {kind} | Precision | Recall | F1 | Accuracy | Correctness |\n{'|---' * 6}|")
+        for name in scenes[0]:
+            pooled = map(np.concatenate, zip(*(scene[name] for scene in scenes), strict=True))
+            print(f"| {name} | {' | '.join(f'{100 * figure:.1f}' for figure in figures(*pooled))} |")
 
 
 if __name__ == "__main__":

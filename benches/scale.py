@@ -62,9 +62,7 @@ def refine(hours):
     start = time.perf_counter()
     results = recording.refine()
     took = time.perf_counter() - start
-    print(
-        f"Refining {hours:g} h of 20 fish, {len(results):,} frames: {took:.1f} s, peak {peak_megabytes():.0f} MB"
-    )
+    print(f"Refining {len(results):,} frames of 20 fish: {took:.1f} s, peak {peak_megabytes():.0f} MB")
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Detections for timing: 40x20 px fish, at most 500 to a 1920x1080 frame, 5% missed and 15% with low scores."""
+"""Detections for timing: 40x20 px fish, at most 500 to a 1920x1080 frame, 5% missed, 15% low scores."""
 
 import numpy as np
 

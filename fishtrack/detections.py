@@ -46,7 +46,7 @@ def _from_object(dets: Any) -> NDArray[Any]:
     if dets is None:
         return np.empty((0, 6))
     if isinstance(dets, np.ma.MaskedArray):
-        return _as_floats(dets.astype(float).filled(np.nan))
+        return _as_floats(np.ma.filled(dets.astype(float), np.nan))
     if not hasattr(dets, "xyxy"):
         return _as_floats(dets)
     rows = as_rows(_as_floats(dets.xyxy)).copy()

@@ -1,7 +1,7 @@
 """Track a whole recording, and refine it with hindsight."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, repeat
 from typing import Any
 
@@ -16,7 +16,7 @@ from fishtrack.identity.portraits import Rules
 from fishtrack.identity.refine import Crossing, Progress, link_again, list_crossings
 from fishtrack.identity.smooth import draw_tracks
 from fishtrack.kernels.boxes import BOX
-from fishtrack.kernels.motion import usable_step
+from fishtrack.kernels.motion import time_scale, usable_step
 from fishtrack.kernels.records import Floats, Image, Integers
 from fishtrack.kernels.rows import DET_INDEX, ID
 from fishtrack.tracker import Step, Tracker
@@ -43,7 +43,7 @@ class Recording(Tracker):
         self._labels: list[tuple[int, int, str]] = []  # a frame, an id in it, and its name
 
     def refine(self, progress: Progress | None = None) -> Results:
-        """Return better tracks for every frame so far. `progress` is called with the frames done and the total.
+        """Return better tracks for every frame so far. `progress` gets the frames done and the total.
 
         Crossings are decided again, fragments joined, ghosts dropped, gaps filled and boxes smoothed.
         """
@@ -51,15 +51,16 @@ class Recording(Tracker):
             if not self._times:
                 return Results()
             times = np.array(self._times)
-            frame_time = usable_step(float(np.median(np.diff(times))) if len(times) > 1 else 1 / self.fps)
-            footage = Footage(np.frombuffer(self._boxes, BOX), np.array(self._starts), times, frame_time)
+            frame_time = float(np.median(np.diff(times))) if len(times) > 1 else 1 / self.fps
+            scale, boxes = time_scale(frame_time), np.frombuffer(self._boxes, BOX)
+            footage = Footage(boxes, np.array(self._starts), scale * times, usable_step(scale * frame_time))
             first_ids = np.array(self._ids)
             linked = link_again(footage, first_ids, self.count, progress)
             names = self._recognise(footage, linked.ids) | self._place_labels(footage, first_ids, linked.ids)
             del first_ids
             rows, starts = draw_tracks(footage, linked.links, linked.ids, linked.dynamics)
             results = self._split(footage, rows, starts, names)
-            results.crossings = list_crossings(footage, linked)
+            results.crossings = list_crossings(linked, times)
             return results
 
     def _remember(self, step: Step) -> None:
@@ -139,7 +140,9 @@ def track_sequence(
     """
     tracker = (Recording if refine else Tracker)(method, fps=fps, count=count, **options)
     extras = {"frames": frames, "times": times}
-    streams = {name: repeat(None) if given is None else iter(given) for name, given in extras.items()}
+    streams: dict[str, Iterator[Any]] = {
+        name: repeat(None) if given is None else iter(given) for name, given in extras.items()
+    }
     results = Results()
     for index, dets in enumerate(dets_per_frame):
         frame, time = next(streams["frames"], _ENDED), next(streams["times"], _ENDED)

@@ -50,6 +50,9 @@ class Tracker:
         **options: The fields of `FishOptions`, `ByteTrackOptions` or `GuppyOptions`.
     """
 
+    _time: float
+    _is_plain: bool  # whether a call without a frame needs nothing but the method
+
     def __init__(
         self,
         method: str = "fish",
@@ -168,7 +171,7 @@ class Tracker:
         dets = merged.dets if merged else dets
         is_looking = frame is not None and self.options.appearance
         looks = gallery.describe(frame, dets) if is_looking and frame is not None else None
-        view = View(frame, NO_VIEW.looks if looks is None else looks, gallery.portraits)
+        view = View(frame, looks, gallery.portraits)
         if (rows := method.step(dets, elapsed, view)) is None:
             rows = method.retry(dets, elapsed, view)
 

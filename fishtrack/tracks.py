@@ -17,7 +17,7 @@ class Correction(NamedTuple):
 
 
 class Tracks:
-    """The fish in one frame. `np.asarray(tracks)` is M rows of x1, y1, x2, y2, id, score, class, det_index."""
+    """The fish in one frame. As an array, it is M rows of x1, y1, x2, y2, id, score, class, det_index."""
 
     __slots__ = ("_rows",)
 

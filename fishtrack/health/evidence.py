@@ -104,7 +104,7 @@ def weigh(
 def gravest_in_window(
     charts: Records, places: Integers, shown: Integers, time: float, frame: int, window: int
 ) -> Integers:
-    """The guppy paper's OR: the gravest state `shown` from `window` frames ago until now. Frames count from 1."""
+    """The guppy paper's OR: the gravest state `shown` since `window` frames ago. Frames count from 1."""
     states = np.empty(len(places), np.int64)
     for k, place in enumerate(places):
         chart = charts[place]

@@ -28,7 +28,7 @@ def _usual_state(name: str) -> str | None:
 def states_of(
     classes: Sequence[str] | Mapping[int, str] | None, states: Mapping[str, str] | None
 ) -> list[str]:
-    """Return each class's state. `states` gives it for the names where the usual reading is wrong or missing."""
+    """Return each class's state. `states` gives it where the usual reading of a name will not do."""
     if classes is None:
         if states:
             raise OptionError(

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fishtrack.kernels.boxes import centre, size
+from fishtrack.kernels.dynamics import score_level, strength_of
 from fishtrack.kernels.jit import entry, loop
-from fishtrack.kernels.motion import score_level, strength_of
 from fishtrack.kernels.records import Floats, Integers, Records, record
 from fishtrack.kernels.rows import DET_INDEX, ID, read_detections
 

@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from fishtrack.identity.portraits import Rules, cross_distances, pairwise_distinct
 from fishtrack.kernels.assignment import UNMATCHED, best_matches
+from fishtrack.kernels.likeness import CLEARLY
 from fishtrack.kernels.records import Floats, Integers, Records
 
-CLEARLY = 0.7  # a distance beats another if it is below this share of it
 LEEWAY = 1.3  # on a portrait's limit, for a fish that has been away from it
 YOUTH = 40  # looks, during which a new track may turn out to be a fish that left
 MOST_SUSPECTS = 200  # more than this at once is a change of scene, not a mix-up

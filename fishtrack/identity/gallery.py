@@ -10,7 +10,8 @@ from fishtrack.identity.correction import LEEWAY, find_moves
 from fishtrack.identity.gallery_file import Album, write_album
 from fishtrack.identity.portraits import Rules, cross_distances, study
 from fishtrack.kernels.assignment import UNMATCHED, best_matches
-from fishtrack.kernels.looks import PORTRAIT, describe
+from fishtrack.kernels.likeness import PORTRAIT
+from fishtrack.kernels.looks import describe
 from fishtrack.kernels.records import Floats, Image, Integers, Records
 from fishtrack.ledger import Ledger
 
@@ -96,10 +97,12 @@ class Gallery:
             portrait = self.portraits[place]
             is_newcomer = portrait.misses == 0 and portrait.last_frame == self.frame
             if is_newcomer:  # its portrait shows the fish that has just been given its own id back
-                portrait.stored = portrait.judged = portrait.complete = portrait.last_frame = 0
+                portrait.stored = portrait.judged = portrait.batches = portrait.complete = (
+                    portrait.last_frame
+                ) = 0
                 if portrait.id in self.names:
                     self._give_name(moves[portrait.id], self.names[portrait.id], 0.0)
-            portrait.misses, portrait.verified = 0, self.frame
+            portrait.misses, portrait.batch, portrait.verified = 0, 0, self.frame
 
     def _give_name(self, track_id: int, name: str, distance: float) -> None:
         self._recognised[name] = distance
@@ -127,9 +130,7 @@ class Gallery:
         ]
         saved = self._album.portraits
         distances = cross_distances(present, saved)
-        limits = np.maximum(
-            LEEWAY * np.maximum(saved["limit"], saved["usual"] + 3 * saved["deviation"]), ANOTHER_DAY
-        )
+        limits = np.maximum(LEEWAY * saved["limit"], ANOTHER_DAY)
         in_view = set(self.portraits["id"][self._present].tolist())
         for i, j in enumerate(best_matches(limits - distances)):
             if j == UNMATCHED or distances[i, j] >= NAME_MARGIN * np.delete(distances[i], j).min(

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fishtrack.errors import InputError
-from fishtrack.kernels.looks import LENGTH, MAX_VIEWS, PORTRAIT
+from fishtrack.kernels.likeness import MAX_VIEWS, PORTRAIT
+from fishtrack.kernels.looks import LENGTH
 from fishtrack.kernels.records import Floats, Records
 
 FORMAT, VERSION = "fishtrack gallery", 1
-_SPREAD = ("usual", "deviation", "limit")
 
 
 class Album(NamedTuple):
@@ -27,7 +27,7 @@ def write_album(path: str | os.PathLike[str], album: Album) -> None:
     fish = [
         {
             "name": name,
-            **{field: float(portrait[field]) for field in _SPREAD},
+            "limit": float(portrait["limit"]),
             "histograms": (portrait["views"][: portrait["stored"]].astype(float) ** 2).round(8).tolist(),
         }
         for name, portrait in zip(album.names, album.portraits, strict=True)
@@ -69,6 +69,5 @@ def _album_of(content: dict[str, Any]) -> Album:
         ):
             raise ValueError(f"{name} does not have 1 to {MAX_VIEWS} histograms that each add up to 1")
         portrait["views"][: len(histograms)], portrait["stored"] = np.sqrt(histograms), len(histograms)
-        for field in _SPREAD:
-            portrait[field] = float(fish[field])
+        portrait["limit"] = float(fish["limit"])
     return Album(names, portraits, np.array(content["light"], float).reshape(3))

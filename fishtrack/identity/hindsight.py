@@ -7,27 +7,33 @@ import numpy as np
 from fishtrack.identity.chains import Footage
 from fishtrack.identity.gallery import Gallery
 from fishtrack.kernels.looks import LENGTH, LOOK
-from fishtrack.kernels.records import Floats, Integers, Records
+from fishtrack.kernels.records import Integers, Records
 
 _FRAMES_AT_ONCE = 1000
+_TONE_STEPS = 36  # tones lie within ±3.5
 
 
 class SavedLooks(NamedTuple):
     """The clean looks of a recording, in bytes, and the detection that each is of."""
 
     detections: Integers
-    roots: Records
+    packed: Records
 
     @staticmethod
     def pack(looks: Records) -> bytes:
-        return np.rint(255 * looks["roots"]).astype(np.uint8).tobytes()
+        return (
+            np.rint(np.hstack([255 * looks["roots"], _TONE_STEPS * looks["tone"] + 128]))
+            .astype(np.uint8)
+            .tobytes()
+        )
 
     def unpack(self, start: int, stop: int) -> Records:
         """Looks for the detections from `start` to `stop`."""
         saved = slice(*np.searchsorted(self.detections, [start, stop]))
-        roots = self.roots.reshape(-1, LENGTH)[saved].astype(np.float32)
+        roots, tones = np.hsplit(self.packed.reshape(-1, LENGTH + 3)[saved].astype(np.float32), [LENGTH])
         looks, places = np.zeros(stop - start, LOOK), self.detections[saved] - start
         looks["roots"][places] = roots / np.linalg.norm(roots, axis=1, keepdims=True)
+        looks["tone"][places] = (tones - 128) / _TONE_STEPS
         looks["clean"][places] = looks["visible"][places] = True
         return looks
 
@@ -45,42 +51,44 @@ def correct_ids(footage: Footage, ids: Integers, saved: SavedLooks, gallery: Gal
         moves = gallery.review(ids[start:stop][tracked], tracked + (start - offset), looks, time)
         for cycle in _cycles(moves):
             change = np.arange(len(current))
-            change[cycle] = [moves[old] for old in cycle]
-            since = slice(starts[_frame_of_mix_up(footage, ids, gallery, cycle)], stop)
+            change[list(cycle)] = list(cycle.values())
+            since = slice(starts[_frame_of_mix_up(footage, ids, saved, gallery, cycle)], stop)
             ids[since], current = change[ids[since]], change[current]
         if moves:
             gallery.settle(moves)
 
 
-def _cycles(permutation: dict[int, int]) -> list[list[int]]:
+def _cycles(permutation: dict[int, int]) -> list[dict[int, int]]:
     cycles, left = [], dict(permutation)
     while left:
         cycle = [next(iter(left))]
         while (following := left.pop(cycle[-1])) != cycle[0]:
             cycle.append(following)
-        cycles.append(cycle)
+        cycles.append({old: permutation[old] for old in cycle})
     return cycles
 
 
-def _frame_of_mix_up(footage: Footage, ids: Integers, gallery: Gallery, cycle: list[int]) -> int:
-    """After all were last known to be right, before one looked wrong, and where two came closest."""
+def _frame_of_mix_up(
+    footage: Footage, ids: Integers, saved: SavedLooks, gallery: Gallery, moves: dict[int, int]
+) -> int:
+    """The frame from which the new ids suit the looks best. On a tie, where the fish were closest."""
     # The gallery counts frames from 1, so its number for a frame is the index of the next.
-    portraits = gallery.portraits[np.isin(gallery.portraits["id"], cycle)]
+    portraits = gallery.portraits[np.searchsorted(gallery.portraits["id"], list(moves))]
     is_wrong, is_absent = portraits["misses"] > 0, portraits["last_frame"] < gallery.frame
-    trusted = np.where(is_wrong, portraits["verified"], portraits["born"] - 1)
-    first = int(np.where(is_absent, portraits["last_frame"], trusted).max())
-    if len(cycle) != 2 or not is_wrong.all() or is_absent.any():
+    trusted = np.where(is_wrong, portraits["verified"], portraits["born"]) - 1
+    first, last = int(np.where(is_absent, portraits["last_frame"], trusted).max()), gallery.frame
+    if is_absent.any() or not is_wrong.all():
         return first
-    last = max(int(portraits["doubted"].min()), first + 1)
-    gaps = np.linalg.norm(np.subtract(*(_path(footage, ids, fish, first, last) for fish in cycle)), axis=1)
-    return first if np.isnan(gaps).all() else first + int(np.nanargmin(gaps))
 
-
-def _path(footage: Footage, ids: Integers, fish: int, first: int, last: int) -> Floats:
-    """A fish's centre in each frame from `first` up to `last`, or NaN."""
-    start = footage.starts[first]
-    found = start + np.flatnonzero(ids[start : footage.starts[last]] == fish)
-    boxes, path = footage.boxes[found], np.full((last - first, 2), np.nan)
-    frames = np.searchsorted(footage.starts, found, side="right") - 1
-    path[frames - first] = np.column_stack([boxes["x1"] + boxes["x2"], boxes["y1"] + boxes["y2"]]) / 2
-    return path
+    start, stop = footage.starts[first], footage.starts[last]
+    looks, view_of = saved.unpack(start, stop), dict(zip(moves, portraits["views"][:, 0], strict=True))
+    for_change, centres = np.zeros(last - first), np.full((len(moves), last - first, 2), np.nan)
+    for path, (old, new) in zip(centres, moves.items(), strict=True):
+        found = np.flatnonzero(ids[start:stop] == old)
+        frames = np.searchsorted(footage.starts, start + found, side="right") - 1 - first
+        for_change[frames] += looks["roots"][found] @ (view_of[new] - view_of[old])
+        boxes = footage.boxes[start + found]
+        path[frames] = np.column_stack([boxes["x1"] + boxes["x2"], boxes["y1"] + boxes["y2"]]) / 2
+    support = np.cumsum(for_change[::-1])[::-1]
+    apart = np.nan_to_num(np.linalg.norm(centres - centres.mean(axis=0), axis=2).sum(axis=0))
+    return first + int(np.lexsort((apart, -support))[0])

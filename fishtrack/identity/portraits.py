@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fishtrack.kernels.jit import entry, loop
-from fishtrack.kernels.looks import LENGTH, MAX_VIEWS, are_distinct, distance_to
+from fishtrack.kernels.likeness import are_distinct, distance_to
+from fishtrack.kernels.looks import LENGTH
 from fishtrack.kernels.records import Floats, Integers, Record, Records
 
 
@@ -22,9 +23,9 @@ class Rules(NamedTuple):
 
 
 DEVIATIONS = 3.0  # from a fish's usual distance to its limit, in mean absolute deviations
-SPREAD_MEMORY = 150  # looks
-REFRESH = 1.5  # seconds between new views
+MEMORY = 25  # batches, for the portrait and for its spread
 RESIGNATION = 45  # misses in a row that no other fish explains: the fish or the light has changed
+STRETCH = 1.3  # a batch that may be another fish's counts as no further than this many limits
 
 
 @entry
@@ -40,55 +41,80 @@ def study(
     """Show each track's portrait the look of its detection, `looks[indices[k]]`."""
     for k, index in enumerate(indices):
         portrait = portraits[places[k]]
-        if portrait.stored == 0 and portrait.last_frame == 0:
-            portrait.born = portrait.verified = frame
+        if portrait.last_frame == 0:
+            portrait.born, portrait.limit = frame, rules.histogram_thresh
         portrait.last_seen, portrait.last_frame = time, frame
-        if index < 0:
+        if not rules.adaptive:
+            if index >= 0 and looks[index].visible:
+                _study_as_the_paper(portrait, looks[index], rules)
             continue
-        look = looks[index]
-        is_forming = not portrait.complete
-        if portrait.stored and (look.clean or (look.visible and not rules.adaptive and not is_forming)):
-            _judge(portrait, look.roots, frame, rules)
-        if not look.clean:
-            continue
-        if is_forming:
-            if portrait.judged >= portrait.stored * max(rules.gallery_frames // rules.gallery_size, 1):
-                _store(portrait, look.roots, time)
-                portrait.complete = portrait.stored >= rules.gallery_size
-        elif rules.adaptive and (portrait.misses == 0 or portrait.misses > RESIGNATION):
-            if time - portrait.stored_at >= (REFRESH if portrait.misses == 0 else REFRESH / 10):
-                _store(portrait, look.roots, time)
+        if index >= 0 and looks[index].clean:
+            portrait.batch_start = portrait.batch_start if portrait.batch else frame
+            portrait.batch += 1
+            _mix(portrait.pending, looks[index], 1 / portrait.batch)
+        if frame % rules.check_period == 0 and portrait.batch >= rules.wrong_frames:
+            _study_batch(portrait, rules)
 
 
 @loop
-def _store(portrait: Record, roots: Floats, time: float) -> None:
-    for k in range(LENGTH):
-        portrait.views[portrait.stored % MAX_VIEWS, k] = roots[k]
-    portrait.stored, portrait.stored_at = portrait.stored + 1, time
-
-
-@loop
-def _judge(portrait: Record, roots: Floats, frame: int, rules: Rules) -> None:
-    away = distance_to(portrait, roots)
-    is_miss = portrait.complete and away > portrait.limit
-    portrait.judged += 1
+def _study_as_the_paper(portrait: Record, look: Record, rules: Rules) -> None:
+    """A fixed set of views, a fixed threshold, and a count of the frames in a row that are past it."""
+    if not (portrait.complete or look.clean):
+        return
+    is_miss = portrait.complete and distance_to(portrait, look.roots) > portrait.limit
     portrait.misses = portrait.misses + 1 if is_miss else 0
-    if portrait.misses == 1:
-        portrait.doubted = frame
-    if not is_miss:
-        portrait.verified = frame
-    _mix(portrait.recent, roots, 1 / min(portrait.misses if is_miss else portrait.judged, rules.wrong_frames))
-
-    # A look that may be another fish's widens the spread only a little.
-    counted, rate = min(away, portrait.limit) if is_miss else away, 1 / min(portrait.judged, SPREAD_MEMORY)
-    portrait.usual += rate * (counted - portrait.usual)
-    portrait.deviation += rate * (abs(counted - portrait.usual) - portrait.deviation)
-    learnt = portrait.usual + DEVIATIONS * portrait.deviation if rules.adaptive else 0.0
-    portrait.limit = max(rules.histogram_thresh, learnt)
+    spacing = max(rules.gallery_frames // rules.gallery_size, 1)
+    if not portrait.complete and portrait.judged % spacing == 0:
+        for k in range(LENGTH):
+            portrait.views[portrait.stored, k] = look.roots[k]
+        portrait.stored += 1
+        portrait.complete = portrait.stored == rules.gallery_size
+    portrait.judged += 1
+    _mix(portrait.recent, look, 1 / min(portrait.misses if is_miss else portrait.judged, rules.wrong_frames))
 
 
 @loop
-def _mix(mean: Floats, roots: Floats, share: float) -> None:
+def _study_batch(portrait: Record, rules: Rules) -> None:
+    """Judge the mean look since the last check against a running mean, by the fish's own spread.
+
+    Single looks at a real fish differ almost as much as two fish do. Their means differ far less.
+    """
+    looks, portrait.batch, portrait.recent = portrait.batch, 0, portrait.pending
+    is_miss = False
+    if portrait.stored:
+        away = distance_to(portrait, portrait.recent.roots)
+        is_miss = portrait.complete and away > portrait.limit
+        counted = min(away, STRETCH * portrait.limit) if is_miss else away
+        rate = 1 / min(portrait.batches, MEMORY)
+        portrait.usual += rate * (counted - portrait.usual)
+        portrait.deviation += rate * (abs(counted - portrait.usual) - portrait.deviation)
+        portrait.limit = max(rules.histogram_thresh, portrait.usual + DEVIATIONS * portrait.deviation)
+    portrait.batches, portrait.judged = portrait.batches + 1, portrait.judged + looks
+    portrait.misses = portrait.misses + looks if is_miss else 0
+    if is_miss and portrait.misses <= RESIGNATION:
+        return
+
+    share = 0.5 if is_miss else 1 / min(portrait.batches, MEMORY)
+    _mix_roots(portrait.views[0], portrait.recent.roots, share)
+    _mix_tone(portrait.tone, portrait.recent.tone, share)
+    portrait.stored, portrait.verified = 1, portrait.batch_start
+    portrait.complete = portrait.judged > rules.gallery_frames - rules.wrong_frames
+
+
+@loop
+def _mix(mean: Record, look: Record, share: float) -> None:
+    _mix_roots(mean.roots, look.roots, share)
+    _mix_tone(mean.tone, look.tone, share)
+
+
+@loop
+def _mix_tone(mean: Floats, tone: Floats, share: float) -> None:
+    for k in range(3):
+        mean[k] += share * (tone[k] - mean[k])
+
+
+@loop
+def _mix_roots(mean: Floats, roots: Floats, share: float) -> None:
     for k in range(LENGTH):
         mean[k] = math.sqrt((1 - share) * mean[k] ** 2 + share * roots[k] ** 2)
 
@@ -99,7 +125,7 @@ def cross_distances(tracks: Records, portraits: Records) -> Floats:
     distances = np.empty((len(tracks), len(portraits)))
     for i, track in enumerate(tracks):
         for j, portrait in enumerate(portraits):
-            distances[i, j] = distance_to(portrait, track.recent)
+            distances[i, j] = distance_to(portrait, track.recent.roots)
     return distances
 
 

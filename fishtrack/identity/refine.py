@@ -10,8 +10,8 @@ from fishtrack.identity import census
 from fishtrack.identity.chains import Footage, link_by_id, list_chains
 from fishtrack.identity.ghosts import drop_ghosts
 from fishtrack.identity.relink import DOUBT, LONGEST_LINK, relink
-from fishtrack.kernels.motion import DYNAMICS, first_dynamics
-from fishtrack.kernels.records import Integers, Records
+from fishtrack.kernels.dynamics import DYNAMICS, first_dynamics
+from fishtrack.kernels.records import Floats, Integers, Records
 
 Progress = Callable[[int, int], None]
 
@@ -43,7 +43,7 @@ def link_again(footage: Footage, first_ids: Integers, count: int | None, progres
     # The second round joins the fragments that ghosts stood between.
     for round_ in range(2):
         doubts = [np.zeros(0, DOUBT)]
-        for done, found in relink(footage, links, dynamics, learn=round_ == 0):
+        for done, found in relink(footage, links, dynamics, is_learning=round_ == 0):
             doubts.append(found)
             if progress is not None:
                 progress((round_ * frames + done) // 2, frames)
@@ -55,7 +55,7 @@ def link_again(footage: Footage, first_ids: Integers, count: int | None, progres
     return Linked(np.append(chain_ids, 0)[chain_of], links, dynamics, np.concatenate(doubts))
 
 
-def list_crossings(footage: Footage, linked: Linked) -> list[Crossing]:
+def list_crossings(linked: Linked, times: Floats) -> list[Crossing]:
     """One crossing for each run of doubts about two fish, the least sure first."""
     ids, links, _, doubts = linked
     pairs = np.sort(np.column_stack([ids[doubts["one"]], ids[doubts["other"]]]), axis=1)
@@ -65,11 +65,11 @@ def list_crossings(footage: Footage, linked: Linked) -> list[Crossing]:
     pairs, frames, margins = pairs[order], frames[order], doubts["margin"][order].clip(0)
 
     is_first = np.ones(len(order), bool)
-    is_first[1:] = np.diff(pairs, axis=0).any(axis=1) | (np.diff(footage.times[frames]) > SAME_CROSSING)
+    is_first[1:] = np.diff(pairs, axis=0).any(axis=1) | (np.diff(times[frames]) > SAME_CROSSING)
     by_margin = np.argsort(margins, kind="stable")
     least = by_margin[np.sort(np.unique(np.cumsum(is_first)[by_margin], return_index=True)[1])]
     return [
-        Crossing(frame, float(footage.times[frame]), (one, other), 1 / (1 + math.exp(-margin / ODDS_TEMPER)))
+        Crossing(frame, float(times[frame]), (one, other), 1 / (1 + math.exp(-margin / ODDS_TEMPER)))
         for frame, (one, other), margin in zip(
             frames[least].tolist(), pairs[least].tolist(), margins[least].tolist(), strict=True
         )

@@ -15,14 +15,16 @@ from fishtrack.identity.chains import EARLIER, LATER, NONE, Footage
 from fishtrack.kernels import motion as model
 from fishtrack.kernels.assignment import UNMATCHED, assign
 from fishtrack.kernels.boxes import BOX, centre, place
+from fishtrack.kernels.dynamics import learn
 from fishtrack.kernels.jit import entry, kernel, loop
 from fishtrack.kernels.kalman import disagreement
 from fishtrack.kernels.neighbours import touching_pairs
-from fishtrack.kernels.records import Record, Records, enlarged, record
+from fishtrack.kernels.records import Record, Records, enlarged, record, signed
 
 LONGEST_LINK = 8.0  # seconds
 BLOCK = 200_000  # detections that are swept at a time, which bounds the memory
 
+# Worths and costs are log odds.
 LINK_WORTH = 2.5
 LINK_SCORE_WORTH = 1.4
 TRUST_WORTH = 2.2  # for each end that is a fish beyond doubt
@@ -30,14 +32,14 @@ JOIN_WORTH = 11.5  # more when both are, since fish do not vanish
 TRUST_TIME = 0.3  # seconds of strong boxes that put it beyond doubt
 TRUST_STRENGTH = 0.4
 LINK_GAP_COST = 3.2
-LINK_ABSENCE_COST = 0.6
+LINK_ABSENCE_COST = 0.6  # for each second
 VELOCITY_WEIGHT = 0.55
 VELOCITY_TAILS = 4.0
 USUAL_SPEED = 1.6  # body sizes a second
-BUILD_MEMORY = 2.5
+BUILD_MEMORY = 2.5  # seconds
 BUILD_WEIGHT = 5.0
-LINK_GATE = 3.0
-LINK_RADIUS = 10.0
+LINK_GATE = 3.0  # standard deviations
+LINK_RADIUS = 10.0  # body sizes
 MERGE_WEIGHT = 1.5
 DOUBTFUL_MARGIN = 6.0
 
@@ -48,7 +50,7 @@ DOUBT = record(one=int, other=int, margin=float)
 
 
 def relink(
-    footage: Footage, links: Records, dynamics: Records, *, learn: bool
+    footage: Footage, links: Records, dynamics: Records, *, is_learning: bool
 ) -> Iterator[tuple[int, Records]]:
     """Improve `links` in place, block by block. Yields the frames done so far and the block's doubts."""
     _, starts, times, _ = footage
@@ -62,7 +64,7 @@ def relink(
         low = int(np.searchsorted(times, times[first] - LONGEST_LINK))
         high = int(np.searchsorted(times, times[last - 1] + LONGEST_LINK, side="right"))
         ends = np.zeros(starts[high] - starts[low], END)
-        _sweep(footage, links, ends, dynamics, (low, low, low, high), EARLIER, learn)
+        _sweep(footage, links, ends, dynamics, (low, low, low, high), EARLIER, is_learning)
         for direction in (LATER, EARLIER, LATER):
             doubts = _sweep(footage, links, ends, dynamics, (low, first, last, high), direction, False)
         yield last, doubts
@@ -77,13 +79,13 @@ def _sweep(
     scene: Records,
     frames: tuple[int, int, int, int],
     direction: int,
-    learn: bool,
+    is_learning: bool,
 ) -> Records:
     """Filter from frame `low` to `high`, and decide the links again from `first` to `last`."""
     _, starts, times, _ = footage
     low, first, last, high = frames
     dynamics, offset = scene[0], starts[low]
-    behind, doubts, doubt_count = np.empty(0, END), np.empty(16, DOUBT), np.int64(0)
+    behind, doubts, doubt_count = np.empty(0, END), np.empty(16, DOUBT), signed(0)
     for step in range(high - low):
         frame = low + step if direction == LATER else high - 1 - step
         if step > 0:
@@ -98,9 +100,9 @@ def _sweep(
             doubt_count += _rejoin(footage, links, behind, ahead, frame, direction, doubts[doubt_count:])
         carried = np.empty(starts[frame + 1] - starts[frame] + len(behind), END)
         behind = carried[
-            : _pass(footage, links, ends, offset, behind, frame, direction, dynamics, learn, carried)
+            : _pass(footage, links, ends, offset, behind, frame, direction, dynamics, is_learning, carried)
         ]
-        model.learn(dynamics)
+        learn(dynamics)
     return doubts[:doubt_count]
 
 
@@ -131,7 +133,7 @@ def _gather(
         d = links[end.detection].neighbours[direction]
         if d != NONE and links[d].frame != frame:
             ahead[count] = ends[d - offset]
-            steps = model.strides(_seconds(footage.times, frame, np.int64(links[d].frame)))
+            steps = model.strides(_seconds(footage.times, frame, signed(links[d].frame)))
             model.predict(ahead[count].motion, steps, dynamics)
             count += 1
     return count
@@ -291,7 +293,7 @@ def _pass(
     frame: int,
     direction: int,
     dynamics: Record,
-    learn: bool,
+    is_learning: bool,
     carried: Records,
 ) -> int:
     """Take this frame's detections into the filters, and list the ends that are now behind."""
@@ -316,7 +318,10 @@ def _pass(
             end.trust, end.build = 0.0, math.log(seen.size)
         else:
             teaches = (
-                learn and end.trust == 1 and end.motion.unseen < 1.5 * footage.frame_time and strength > 0.5
+                is_learning
+                and end.trust == 1
+                and end.motion.unseen < 1.5 * footage.frame_time
+                and strength > 0.5
             )
             model.absorb(end.motion, seen, dynamics, teaches)
             end.build = model.blend(

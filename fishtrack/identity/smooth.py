@@ -38,7 +38,7 @@ def draw_tracks(footage: Footage, links: Records, ids: Integers, scene: Records)
     dynamics.log_height.jitter *= SHAPE_SMOOTHING
     rows = np.empty((starts[-1], COLUMNS))
     members, motions = np.empty(longest, np.int64), np.empty(longest + 1, model.MOTION)
-    # Numba frees an array after its last use, whatever records point into it, so these are indexed in the loop.
+    # Numba frees an array after its last use, whatever records point into it: index these in the loop.
     box, votes = np.empty(1, BOX), np.empty(1, VOTES)
     for head in heads:
         length = _list_members(head, links, following, members)
@@ -110,7 +110,7 @@ def _draw_run(
     cursors: Integers,
 ) -> None:
     """Filter backwards, then forwards, and report what the two agree on."""
-    boxes, _, times, frame_time = footage
+    boxes, _, times, _ = footage
     first, last, motion = links[members[0]].frame, len(members) - 1, motions[len(members)]
     for k in range(last, -1, -1):
         if k < last:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fishtrack.kernels.jit import entry, kernel, loop
 from fishtrack.kernels.neighbours import PAIR
-from fishtrack.kernels.records import Floats, Integers, Records, record
+from fishtrack.kernels.records import Floats, Integers, Records, record, signed
 
 UNMATCHED = -1
 
@@ -52,7 +52,7 @@ def _solve(pairs: Records, rows: Records, columns: Records) -> None:
         if columns[wanted.column].row == UNMATCHED:  # nearly always
             columns[wanted.column].row, rows[i].column, rows[i].gain = i, wanted.column, wanted.gain
         else:
-            _augment(np.int64(i), pairs, rows, columns)
+            _augment(signed(i), pairs, rows, columns)
 
 
 @loop

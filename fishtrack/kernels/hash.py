@@ -4,7 +4,7 @@ import numpy as np
 
 from fishtrack.kernels.jit import image_entry, loop
 from fishtrack.kernels.pixels import grey, sample
-from fishtrack.kernels.records import Floats, Image, Records
+from fishtrack.kernels.records import Floats, Image, Records, signed
 
 BITS = 64
 _ROWS, _COLUMNS = 8, 9
@@ -54,7 +54,7 @@ def levenshtein(one: np.uint64, other: np.uint64, length: int) -> int:
         vertical = equal | falling
         horizontal = (((equal & rising) + rising) ^ rising) | equal
         plus, minus = falling | ~(horizontal | rising), rising & horizontal
-        edits += np.int64((plus >> last) & _ONE) - np.int64((minus >> last) & _ONE)
+        edits += signed((plus >> last) & _ONE) - signed((minus >> last) & _ONE)
         plus, minus = (plus << _ONE) | _ONE, minus << _ONE
         rising, falling = minus | ~(vertical | plus), plus & vertical
     return edits

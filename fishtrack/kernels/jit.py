@@ -1,31 +1,51 @@
 """The compile policy, in one place. Nothing compiles until it is first called."""
 
 import hashlib
+import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, wraps
+from functools import cache, update_wrapper, wraps
 from pathlib import Path
 from threading import Lock
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fast-math: the input checks rely on NaN, and results must not depend on the processor.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_FOLDERS_WITH_KERNELS = ("kernels", "methods", "identity", "health")
+_IS_OFF = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+_IMPORT = re.compile(r"^from (fishtrack[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+
+
+class _Kernel:
+    """Compiled when a kernel calls it, and plain Python when Python does.
+
+    So it needs no machine code for being called from Python, which would take as long again to compile.
+    """
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        options["no_cpython_wrapper"] = True
+        self._compiled: Any = numba.njit(function, **_OPTIONS, **options)
+        self._numba_type_ = self._compiled._numba_type_
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function when a kernel calls it. Called from Python, it runs as plain Python."""
-    return cast(Function, register_jitable(_nrt=True, **_OPTIONS)(function))
+    """Compile a function for other kernels to call."""
+    return function if _IS_OFF else cast(Function, _Kernel(function, _nrt=True))
 
 
 def loop(function: Function) -> Function:
-    """Compile a function like `kernel`, if it makes no array: then it need not count references."""
-    return cast(Function, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
+    """A `kernel` that makes no array, and so need not count references. Do not call a `kernel` from it."""
+    return function if _IS_OFF else cast(Function, _Kernel(function, _nrt=False, forceinline=True))
 
 
 def entry(function: Function) -> Function:
@@ -34,11 +54,11 @@ def entry(function: Function) -> Function:
     Call it with one set of argument types only. Numba numbers the cache files of a function's
     signatures, and processes that start cold together can give two signatures one number.
     """
-    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    if _IS_OFF:
         return function
     # Numba watches only the function's own file. The cache is named after __qualname__, so
     # this makes an edit to a callee in another file count too.
-    function.__qualname__ += f"_{_source_digest()}"
+    function.__qualname__ += f"_{_source_digest(function.__module__)}"
     compiled = numba.njit(function, **_OPTIONS)
     with suppress(RuntimeError):  # no writable folder at all: compile in each process
         compiled.enable_caching()
@@ -48,7 +68,7 @@ def entry(function: Function) -> Function:
 def image_entry(function: Function) -> Function:
     """An `entry` whose first argument is an (H, W, C) uint8 image of any strides, writable or not."""
     compiled: Any = entry(function)
-    if compiled is function:
+    if _IS_OFF:
         return function
     lock = Lock()
 
@@ -70,9 +90,12 @@ class Direct:
     Nothing checks the types after the first call, so the caller must be sure of them.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], variant: str = "") -> None:
+        """A function that is to take a second set of types needs a `variant` name, for a cache of its own."""
+        function = FunctionType(function.__code__, function.__globals__)
+        function.__qualname__ += variant
         self.compiled: Any = entry(function)
-        self.call: Callable[..., Any] = function if self.compiled is function else self._first_call
+        self.call: Callable[..., Any] = function if _IS_OFF else self._first_call
 
     def _first_call(self, *arguments: Any) -> Any:
         self.call = self.compiled.compile(tuple(map(numba.typeof, arguments)))
@@ -80,7 +103,14 @@ class Direct:
 
 
 @cache
-def _source_digest() -> str:
-    package = Path(__file__).parents[1]
-    files = sorted(file for folder in _FOLDERS_WITH_KERNELS for file in (package / folder).glob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+def _source_digest(module: str) -> str:
+    """A hash of a module's source, and that of all that it imports from this project, however indirectly."""
+    sources: dict[str, str] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in sources and (file := getattr(sys.modules.get(name), "__file__", None)):
+            sources[name] = Path(file).read_text(encoding="utf-8")
+            for origin, names in _IMPORT.findall(sources[name]):
+                waiting += [origin, *(f"{origin}.{member}" for member in re.findall(r"\w+", names))]
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:12]

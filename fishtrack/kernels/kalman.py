@@ -1,6 +1,6 @@
 """A Kalman filter for one coordinate and its velocity.
 
-A box's coordinates move and are measured independently, so the usual 8x8 filter splits exactly into four of these.
+A box's coordinates move and are measured independently, so the usual 8x8 filter is exactly four of these.
 """
 
 from fishtrack.kernels.jit import loop

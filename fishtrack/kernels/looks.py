@@ -1,4 +1,4 @@
-"""A fish's look, the BGR histogram of its body, and the portrait that a gallery keeps of each fish."""
+"""A fish's look: the BGR histogram of its body."""
 
 import math
 
@@ -8,41 +8,20 @@ from fishtrack.kernels.boxes import area, intersection, size
 from fishtrack.kernels.jit import image_entry, loop
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.pixels import BODY, SCRATCH, SIDE, WIDE, find_body, sample
-from fishtrack.kernels.records import Floats, Image, Integers, Record, Records, record
+from fishtrack.kernels.records import Floats, Image, Integers, Record, Records, record, signed, unsigned
 from fishtrack.kernels.rows import read_detections
 
 BINS = 16  # for each channel
 LENGTH = 3 * BINS
-MAX_VIEWS = 8
 
 # `roots` are the square roots of the histogram's shares, so that comparing two is a dot product.
+# `tone` is the log of the body's BGR over its surroundings', which uneven light does not change.
 # A clean look is of one whole fish with no other box on it.
-LOOK = record(roots=(np.float32, (LENGTH,)), visible=bool, clean=bool)
-
-PORTRAIT = record(
-    id=int,
-    last_seen=float,
-    views=(np.float32, (MAX_VIEWS, LENGTH)),
-    stored=int,  # how many views it has had; the latest are kept
-    complete=bool,
-    stored_at=float,
-    usual=float,  # the fish's mean distance from its own views
-    deviation=float,
-    limit=float,  # a look further than this is not like the fish
-    judged=int,
-    misses=int,  # looks in a row that were past the limit
-    recent=(np.float32, (LENGTH,)),  # the mean of the last few
-    born=int,  # these four are frame numbers
-    verified=int,
-    doubted=int,
-    last_frame=int,
-)
+LOOK = record(roots=(np.float32, (LENGTH,)), tone=(np.float32, (3,)), visible=bool, clean=bool)
 
 MARGIN = 0.12  # of the box, on each side, so that the thumbnail's rim is background
 CROWDED = 0.1  # the share of a box that another may cover
 SMALLEST = 3.0  # pixels
-DISTINCT = 0.25  # portraits closer than this are never told apart
-_MOST_DOUBT = 8.0
 
 
 @image_entry
@@ -88,8 +67,24 @@ def _describe_one(
     if look.visible:
         x, y = MARGIN * width, MARGIN * height
         sample(frame, box.x1 - x, box.y1 - y, box.x2 + x, box.y2 + y, patch)
-        find_body(patch, mask, scratch)
+        rim = find_body(patch, mask, scratch)
         histogram(patch, mask, levels, soft, look.roots, scratch)
+        _measure_tone(patch, mask, rim, look.tone)
+
+
+@loop
+def _measure_tone(patch: Image, mask: Integers, rim: tuple[int, int, int], tone: Floats) -> None:
+    blue = green = red = pixels = 0
+    for i in range(SIDE):
+        for j in range(SIDE):
+            is_body = mask[unsigned((i + 1) * WIDE + j + 1)]
+            blue += is_body * signed(patch[i, j, 0])
+            green += is_body * signed(patch[i, j, 1])
+            red += is_body * signed(patch[i, j, 2])
+            pixels += is_body
+    dark = 8  # a floor, or noise in the dark would count for much
+    for channel, body in enumerate((blue, green, red)):
+        tone[channel] = math.log((body / pixels + dark) / (rim[channel] + dark))
 
 
 @loop
@@ -102,15 +97,15 @@ def histogram(
     pixels = 0
     for i in range(SIDE):
         for j in range(SIDE):
-            if mask[np.uint64((i + 1) * WIDE + j + 1)] != BODY:
+            if mask[unsigned((i + 1) * WIDE + j + 1)] != BODY:
                 continue
             pixels += 1
             for channel in range(3):
                 level = levels[channel, patch[i, j, channel]]
                 level = min(max(level - width // 2, 0), 256 - width) if soft else level & -width
                 k, spill = channel * BINS + (level >> 4), level & (width - 1)
-                counts[np.uint64(k)] += width - spill
-                counts[np.uint64(k + 1)] += spill
+                counts[unsigned(k)] += width - spill
+                counts[unsigned(k + 1)] += spill
     for k in range(LENGTH):
         roots[k] = math.sqrt(counts[k] / (3 * width * pixels))
 
@@ -124,39 +119,3 @@ def distance(one: Floats, other: Floats) -> float:
         green += (one[k + BINS] - other[k + BINS]) ** 2
         red += (one[k + 2 * BINS] - other[k + 2 * BINS]) ** 2
     return math.sqrt((blue + green + red) / 2)
-
-
-@loop
-def distance_to(portrait: Record, roots: Floats) -> float:
-    """The mean distance to a portrait's views."""
-    views, total = min(portrait.stored, MAX_VIEWS), 0.0
-    for k in range(views):
-        total += distance(portrait.views[k], roots)
-    return total / views
-
-
-@loop
-def are_distinct(one: Record, other: Record) -> bool:
-    """Whether two fish differ by more than each differs from itself."""
-    views, total = min(other.stored, MAX_VIEWS), 0.0
-    for k in range(views):
-        total += distance_to(one, other.views[k])
-    return total / views > max(DISTINCT, one.limit, other.limit)
-
-
-@loop
-def find_portrait(portraits: Records, track_id: int) -> int:
-    """The place of a complete portrait among some that are sorted by id, or -1."""
-    low, high = 0, len(portraits)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if portraits[middle].id < track_id else (low, middle)
-    return low if low < len(portraits) and portraits[low].id == track_id and portraits[low].complete else -1
-
-
-@loop
-def doubt(portrait: Record, own: float, rival: Record, rivals: float) -> float:
-    """The log odds against a fish, when a look is at distance `own` from it and nearer to a rival."""
-    if own <= portrait.limit or rivals > rival.limit or not are_distinct(portrait, rival):
-        return 0.0
-    return min((own - rivals) / (portrait.deviation + rival.deviation + 0.02), _MOST_DOUBT)

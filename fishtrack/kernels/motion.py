@@ -2,7 +2,7 @@
 
 The centre has a damped velocity; so have log width and log height, since a box changes shape as its fish
 turns. Lengths are in body sizes and times in seconds, so neither resolution nor frame rate matters. How
-noisy each of the four is, the scene learns as it goes.
+noisy each of the four is, the scene learns as it goes: see `dynamics`.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from fishtrack.kernels import kalman
 from fishtrack.kernels.boxes import centre, place, size
 from fishtrack.kernels.jit import loop
-from fishtrack.kernels.records import Record, Records, record
+from fishtrack.kernels.records import Record, record
 
 # Seconds for which things are remembered.
 SPEED_MEMORY = 3.5
@@ -19,7 +19,6 @@ TURN_MEMORY = 0.2  # the rate at which the box changes shape
 SIZE_MEMORY = 0.4
 SCORE_MEMORY = 0.4
 AGITATION_MEMORY = 0.1
-LEVEL_MEMORY = 10.0
 
 # Seconds squared: how much a coordinate wanders by itself, beside what its velocity explains.
 CENTRE_WANDER = 0.008
@@ -37,9 +36,6 @@ MERGED_NOISE = 10.0  # a box around two fish says little about either
 OUTLIER_DOUBT = 0.3  # the share of a large surprise that is put down to the detector, not to a dart
 CALMEST = 0.25  # the least agitation of a resting fish, against the scene's 1
 
-# A startled fish leaves from rest at this many body sizes a second, and turns as it does.
-DART_SPEED = 40.0
-LONGEST_DART = 1.5  # body sizes in one frame
 SURGE_FROM = 8.0  # a surprise is large from this many times the expected variance
 SURGE = 0.5  # the share of a large surprise that is put down to a change of speed
 
@@ -47,19 +43,9 @@ SURGE = 0.5  # the share of a large surprise that is put down to a change of spe
 FIRST_SPEED = 1.6
 FIRST_STEP = 0.28
 
-# What the scene believes before it has learnt, the bounds of what it may learn, and how fast it does.
-FIRST_CENTRE_DRIVE = 1.8
-FIRST_SHAPE_DRIVE = 3.5
-LEAST_DRIVE = 0.03
-MOST_DRIVE = 1e4
-LEAST_JITTER = 0.028
-MOST_JITTER = 0.3
-LEARNING_RATE = 0.0016
-LAG_WEIGHT = 1.1
-LOWEST_LEVEL = 0.25  # or an empty tank's faint boxes would come to count as fish
-
 SHORTEST_STEP = 1e-4  # seconds
 LONGEST_STEP = 3600.0
+SLOWEST_FRAME = 1.0  # a time-lapse is taken to run at this many seconds a frame
 
 
 class Sighting(NamedTuple):
@@ -80,14 +66,6 @@ class Sighting(NamedTuple):
 MOTION = record(
     x=kalman.AXIS, y=kalman.AXIS, log_width=kalman.AXIS, log_height=kalman.AXIS,
     size=float, agitation=float, strength=float, age=float, unseen=float, errors=(float, (4,)),
-)  # fmt: skip
-
-# `drive` is the variance that a second adds to the velocity, and `jitter` the detector's variance.
-# `excess` and `lag` sum the evidence against them since they last changed.
-_NOISE = record(drive=float, jitter=float, excess=float, lag=float)
-DYNAMICS = record(
-    x=_NOISE, y=_NOISE, log_width=_NOISE, log_height=_NOISE, pending=float, lessons=float,
-    score_squares=float, score_cubes=float,
 )  # fmt: skip
 
 
@@ -120,33 +98,6 @@ def advance(axis: Record, step: Stride, drive: float) -> None:
     kalman.add_noise(axis, drive * step.variance, drive * step.covariance, drive * step.velocity_variance)
 
 
-def first_dynamics(dynamics: Record) -> None:
-    """Set a zeroed DYNAMICS record to what is believed before any fish is seen."""
-    for noise in (dynamics.x, dynamics.y):
-        noise.drive, noise.jitter = FIRST_CENTRE_DRIVE, LEAST_JITTER**2
-    for noise in (dynamics.log_width, dynamics.log_height):
-        noise.drive, noise.jitter = FIRST_SHAPE_DRIVE, LEAST_JITTER**2
-
-
-@loop
-def score_level(detections: Records, seconds: float, dynamics: Record) -> float:
-    """Return the score that this detector usually gives a fish: a mean that faint boxes barely count in."""
-    squares = cubes = 0.0
-    for detection in detections:
-        score = max(detection.score, 0.0)
-        squares, cubes = squares + score**2, cubes + score**3
-    if squares > 0:
-        kept = LEVEL_MEMORY / (LEVEL_MEMORY + seconds)
-        dynamics.score_squares = kept * dynamics.score_squares + squares
-        dynamics.score_cubes = kept * dynamics.score_cubes + cubes
-    return max(dynamics.score_cubes / max(dynamics.score_squares, 1e-300), LOWEST_LEVEL)
-
-
-@loop
-def strength_of(score: float, level: float) -> float:
-    return min(max(score, 0.0) / level, 1.2)
-
-
 @loop
 def sighting_of(box: Record, strength: float, merged: float) -> Sighting:
     """`merged` is the share of a second, missed fish that the box covers."""
@@ -164,6 +115,12 @@ def sighting_from(
     return Sighting(
         x, y, width, height, log_width, log_height, math.sqrt((width**2 + height**2) / 2), strength, blur
     )
+
+
+@loop
+def time_scale(frame_time: float) -> float:
+    """The factor on times, since fish that can be followed in a time-lapse are slow to match."""
+    return SLOWEST_FRAME / max(frame_time, SLOWEST_FRAME)
 
 
 @loop
@@ -204,12 +161,6 @@ def predict(motion: Record, steps: tuple[float, Stride, Stride], dynamics: Recor
 def place_box(box: Record, motion: Record) -> None:
     width, height = math.exp(motion.log_width.value), math.exp(motion.log_height.value)
     place(box, motion.x.value, motion.y.value, width, height)
-
-
-@loop
-def dart_reach(motion: Record) -> float:
-    """How far a startled fish may be from its prediction."""
-    return motion.size * (1 + min(DART_SPEED * motion.unseen, LONGEST_DART))
 
 
 @loop
@@ -330,28 +281,3 @@ def _tally(noise: Record, motion: Record, axis: int, error: float) -> None:
     noise.excess += error**2 - 1
     noise.lag += error * motion.errors[axis]
     motion.errors[axis] = error
-
-
-@loop
-def learn(dynamics: Record) -> None:
-    """Fit the noise to the surprises so far: quickly at first, then steadily."""
-    if dynamics.pending == 0:
-        return
-    dynamics.lessons += dynamics.pending
-    rate = min(max(LEARNING_RATE, 1 / (20 + dynamics.lessons / 5)), 0.15 / dynamics.pending)
-    dynamics.pending = 0
-    _adapt(dynamics.x, rate)
-    _adapt(dynamics.y, rate)
-    _adapt(dynamics.log_width, rate)
-    _adapt(dynamics.log_height, rate)
-
-
-@loop
-def _adapt(noise: Record, rate: float) -> None:
-    # Large errors raise both. Errors that repeat mean that the filter lags, and errors that alternate
-    # mean that it chases jitter.
-    drive = noise.drive * math.exp(rate * (noise.excess + LAG_WEIGHT * noise.lag))
-    jitter = noise.jitter * math.exp(rate * (noise.excess - LAG_WEIGHT * noise.lag))
-    noise.drive = min(max(drive, LEAST_DRIVE), MOST_DRIVE)
-    noise.jitter = min(max(jitter, LEAST_JITTER**2), MOST_JITTER**2)
-    noise.excess = noise.lag = 0.0

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fishtrack.kernels.jit import kernel, loop
-from fishtrack.kernels.records import Record, Records, enlarged, record
+from fishtrack.kernels.records import Record, Records, enlarged, record, signed, unsigned
 
 # `gain` is the caller's to fill in: what matching the two is worth.
 PAIR = record(row=np.int32, column=np.int32, gain=float)
@@ -29,7 +29,7 @@ def touching_pairs(queries: Records, boxes: Records) -> tuple[Records, bool]:
     _sort_into_cells(boxes, grid, entries, starts)
 
     pairs = np.empty(4 * len(queries) + 2 * len(boxes), PAIR)
-    row, found = _search(queries, np.int64(0), grid, entries, starts, pairs, np.int64(0))
+    row, found = _search(queries, signed(0), grid, entries, starts, pairs, signed(0))
     while row < len(queries) and found <= MAX_PAIRS:
         pairs = enlarged(pairs[:found], 2 * len(pairs))
         row, found = _search(queries, row, grid, entries, starts, pairs, found)
@@ -76,7 +76,7 @@ def _cell(offset: float, per_unit: float, cells: int) -> int:
 
 @loop
 def _sort_into_cells(boxes: Records, grid: Grid, entries: Records, starts: Records) -> None:
-    """Counting sort by top left corner. Cell c is entries[starts[c]:starts[c + 1]]; oversize boxes come last."""
+    """Counting sort by top left corner. Cell c is entries[starts[c]:starts[c + 1]], and oversize is last."""
     across, down, left, top, per_x, per_y, widest, tallest = grid
     for cell in range(len(starts)):
         starts[cell] = 0
@@ -122,7 +122,7 @@ def _scan(
     x1, y1, x2, y2 = query.x1, query.y1, query.x2, query.y2
     for k in range(start, stop):
         # Write always and count only a hit: the processor could not predict a branch here.
-        entry, pair = entries[np.uint64(k)], pairs[np.uint64(found)]
+        entry, pair = entries[unsigned(k)], pairs[unsigned(found)]
         pair.row, pair.column = row, entry.index
         found += (entry.x1 <= x2) & (entry.x2 >= x1) & (entry.y1 <= y2) & (entry.y2 >= y1)
     return found

@@ -1,13 +1,11 @@
 """Cut a fish out of a frame: a thumbnail of its box, and a mask of its body."""
 
-import numpy as np
-
 from fishtrack.kernels.jit import loop
-from fishtrack.kernels.records import Image, Integers
+from fishtrack.kernels.records import Image, Integers, signed, unsigned
 
 SIDE = 24  # of a thumbnail: the work for each fish is the same at any resolution
-_LEVELS = 64  # contrast beyond this is all fish
-_FAINTEST = 4
+_LEVELS = 64  # of contrast, each two grey levels wide; beyond them is all fish
+_FAINTEST = 3
 
 BACKGROUND, BODY = 0, 1
 _RAW, _WALL, _FIRST_BLOB = 2, 3, 4
@@ -15,7 +13,7 @@ _RAW, _WALL, _FIRST_BLOB = 2, 3, 4
 
 @loop
 def sample(frame: Image, x1: float, y1: float, x2: float, y2: float, patch: Image) -> None:
-    """Fill the BGR `patch` with the nearest pixels of the box's part that is inside the (H, W, 1 or 3) frame."""
+    """Fill the BGR `patch` with the nearest pixels of the part of the box that is inside the frame."""
     height, width, channels = frame.shape
     x1, x2 = min(max(x1, 0.0), width - 1.0), min(max(x2, 0.0), float(width))
     y1, y2 = min(max(y1, 0.0), height - 1.0), min(max(y2, 0.0), float(height))
@@ -24,10 +22,10 @@ def sample(frame: Image, x1: float, y1: float, x2: float, y2: float, patch: Imag
     step = int(max(x2 - x1, 0.0) / columns * 65536)
     green, red = (1, 2) if channels > 1 else (0, 0)
     for i in range(rows):
-        y = np.uint64(min(int(y1 + (i + 0.5) * max(y2 - y1, 0.0) / rows), height - 1))
+        y = unsigned(min(int(y1 + (i + 0.5) * max(y2 - y1, 0.0) / rows), height - 1))
         position = int(x1 * 65536) + step // 2
         for j in range(columns):
-            x = np.uint64(position >> 16)
+            x = unsigned(position >> 16)
             patch[i, j, 0], patch[i, j, 1], patch[i, j, 2] = (
                 frame[y, x, 0],
                 frame[y, x, green],
@@ -39,7 +37,7 @@ def sample(frame: Image, x1: float, y1: float, x2: float, y2: float, patch: Imag
 @loop
 def grey(patch: Image, i: int, j: int) -> int:
     """ITU-R 601 luma, rounded as Pillow does."""
-    blue, green, red = np.int64(patch[i, j, 0]), np.int64(patch[i, j, 1]), np.int64(patch[i, j, 2])
+    blue, green, red = signed(patch[i, j, 0]), signed(patch[i, j, 1]), signed(patch[i, j, 2])
     return (7471 * blue + 38470 * green + 19595 * red + 32768) >> 16
 
 
@@ -48,14 +46,19 @@ SCRATCH = 2 * WIDE * WIDE + _LEVELS
 
 
 @loop
-def find_body(patch: Image, mask: Integers, scratch: Integers) -> None:
-    """Set mask[(i + 1) * WIDE + j + 1] to BODY where the fish is, by the guppy paper's steps.
+def find_body(patch: Image, mask: Integers, scratch: Integers) -> tuple[int, int, int]:
+    """Set mask[(i + 1) * WIDE + j + 1] to BODY where the fish is, and return the rim's BGR.
 
-    The grey image is each pixel's difference from the colour of the patch's rim, so that light, dark and
-    patterned fish all stand out. It is blurred and binarised, and its largest contour is filled.
+    These are the guppy paper's steps, on a grey image of each pixel's difference from the rim, so that
+    light, dark and patterned fish all stand out. It is blurred and binarised, and its largest contour filled.
     """
     contrast, counts = scratch[: WIDE * WIDE], scratch[2 * WIDE * WIDE :]
-    _contrast_with_rim(patch, contrast)
+    rim = (
+        _rim_median(patch, signed(0), counts),
+        _rim_median(patch, signed(1), counts),
+        _rim_median(patch, signed(2), counts),
+    )
+    _contrast_with(patch, rim, contrast)
     _blur(contrast, mask, counts)
     threshold = max(_otsu(counts), _FAINTEST)
     for i in range(WIDE):
@@ -65,25 +68,34 @@ def find_body(patch: Image, mask: Integers, scratch: Integers) -> None:
                 (_RAW if mask[i * WIDE + j] > threshold else BACKGROUND) if is_inside else _WALL
             )
     _fill_largest_contour(mask, scratch)
+    return rim
 
 
 @loop
-def _contrast_with_rim(patch: Image, contrast: Integers) -> None:
-    blue = green = red = 0
+def _rim_median(patch: Image, channel: int, counts: Integers) -> int:
+    """To the nearest 4. A mean would not do, since a neighbour or the fish's own tail may lie on the rim."""
+    for level in range(_LEVELS):
+        counts[level] = 0
     for k in range(SIDE - 1):
         for i, j in ((0, k), (k, SIDE - 1), (SIDE - 1, k + 1), (k + 1, 0)):
-            blue += np.int64(patch[i, j, 0])
-            green += np.int64(patch[i, j, 1])
-            red += np.int64(patch[i, j, 2])
-    rim = 4 * (SIDE - 1)
-    blue, green, red = blue // rim, green // rim, red // rim
+            counts[patch[i, j, channel] >> 2] += 1
+    level, below = 0, counts[0]
+    while below <= 2 * (SIDE - 1):
+        level += 1
+        below += counts[level]
+    return 4 * level + 2
+
+
+@loop
+def _contrast_with(patch: Image, colour: tuple[int, int, int], contrast: Integers) -> None:
+    blue, green, red = colour
     for k in range(WIDE * WIDE):
         contrast[k] = 0
     for i in range(SIDE):
         for j in range(SIDE):
-            b, g, r = np.int64(patch[i, j, 0]), np.int64(patch[i, j, 1]), np.int64(patch[i, j, 2])
+            b, g, r = signed(patch[i, j, 0]), signed(patch[i, j, 1]), signed(patch[i, j, 2])
             difference = max(abs(b - blue), max(abs(g - green), abs(r - red)))
-            contrast[np.uint64((i + 1) * WIDE + j + 1)] = min(difference, _LEVELS - 1)
+            contrast[unsigned((i + 1) * WIDE + j + 1)] = min(difference >> 1, _LEVELS - 1)
 
 
 @loop
@@ -95,9 +107,9 @@ def _blur(image: Integers, blurred: Integers, counts: Integers) -> None:
         row = i * WIDE
         left, middle = 0, image[row + 1 - WIDE] + image[row + 1] + image[row + 1 + WIDE]
         for k in range(row + 2, row + SIDE + 2):
-            right = image[np.uint64(k - WIDE)] + image[np.uint64(k)] + image[np.uint64(k + WIDE)]
-            level = np.uint64(left + middle + right) // np.uint64(9)
-            blurred[np.uint64(k - 1)] = level
+            right = image[unsigned(k - WIDE)] + image[unsigned(k)] + image[unsigned(k + WIDE)]
+            level = unsigned(left + middle + right) // unsigned(9)
+            blurred[unsigned(k - 1)] = level
             counts[level] += 1
             left, middle = middle, right
 
@@ -120,21 +132,26 @@ def _otsu(counts: Integers) -> int:
 
 @loop
 def _fill_largest_contour(mask: Integers, stack: Integers) -> None:
-    largest, largest_area, blob = _FIRST_BLOB, 0, _FIRST_BLOB
+    largest = blob = signed(_FIRST_BLOB)
+    largest_area = 0
     for k in range(WIDE, WIDE * (WIDE - 1)):
         if mask[k] == _RAW:
             area = _flood(mask, k, blob, stack)
             if area > largest_area:
                 largest, largest_area = blob, area
             blob += 1
-    # Row by row, from the body's first pixel to its last. With no body, the whole box is the fish.
+    # The background is what can be reached from the rim. With no body, the whole box is the fish.
     for i in range(1, SIDE + 1):
-        first, last = (WIDE, 0) if largest_area else (3, SIDE - 2 if 2 < i < SIDE - 1 else 0)
         for j in range(1, SIDE + 1):
-            if mask[np.uint64(i * WIDE + j)] == largest:
-                first, last = min(first, j), j
-        for j in range(WIDE):
-            mask[np.uint64(i * WIDE + j)] = BODY if first <= j <= last else BACKGROUND
+            k = unsigned(i * WIDE + j)
+            is_body = mask[k] == largest if largest_area else 2 < i < SIDE - 1 and 2 < j < SIDE - 1
+            mask[k] = BODY if is_body else _RAW
+    for k in range(1, SIDE + 1):
+        for seed in (WIDE + k, SIDE * WIDE + k, k * WIDE + 1, k * WIDE + SIDE):
+            if mask[seed] == _RAW:
+                _flood(mask, seed, signed(BACKGROUND), stack)
+    for k in range(WIDE * WIDE):
+        mask[k] = BODY if mask[k] == BODY or mask[k] == _RAW else BACKGROUND
 
 
 @loop
@@ -142,10 +159,10 @@ def _flood(mask: Integers, seed: int, blob: int, queue: Integers) -> int:
     queue[0], mask[seed] = seed, blob
     done, queued = 0, 1
     while done < queued:
-        k = queue[np.uint64(done)]
+        k = queue[unsigned(done)]
         done += 1
         for neighbour in (k - 1, k + 1, k - WIDE, k + WIDE):
-            if mask[np.uint64(neighbour)] == _RAW:
-                mask[np.uint64(neighbour)], queue[np.uint64(queued)] = blob, neighbour
+            if mask[unsigned(neighbour)] == _RAW:
+                mask[unsigned(neighbour)], queue[unsigned(queued)] = blob, neighbour
                 queued += 1
     return queued

@@ -1,6 +1,7 @@
 """Record arrays: named fields for kernels, at the speed of a C struct."""
 
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,11 @@ Records: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 Image: TypeAlias = NDArray[np.uint8]
+
+# Numba compiles a kernel anew for each literal or narrow integer that it is passed, and checks every
+# signed index for being negative. These casts spare both.
+signed = cast(Callable[[Any], int], np.int64)
+unsigned = cast(Callable[[Any], int], np.uint64)
 
 
 def record(**fields: Any) -> np.dtype[Any]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from fishtrack.errors import InputError
 from fishtrack.kernels.jit import kernel
-from fishtrack.kernels.looks import LOOK, PORTRAIT
 from fishtrack.kernels.neighbours import MAX_PAIRS
 from fishtrack.kernels.records import Floats, Image, Record, Records
 from fishtrack.kernels.rows import MAX_VALUE, read_detections
@@ -17,11 +16,11 @@ from fishtrack.options import Options, option
 # Every method's scene record starts with these. Its tracks are tracks[:live].
 SCENE_FIELDS = {"live": int, "last_id": int, "skipped": int, "refusal": int}
 
-# A kernel that cannot take a frame changes nothing, leaves one of these in `scene.refusal`, and returns None.
+# A kernel that cannot take a frame changes nothing but `scene.refusal`, and returns None.
 ACCEPTED, NO_ROOM, TOO_LARGE, TOO_CROWDED = range(4)
 _MESSAGES = {
     TOO_LARGE: f"dets holds a coordinate or score beyond the limit of ±{MAX_VALUE:g}",
-    TOO_CROWDED: f"The boxes are piled up: over {MAX_PAIRS:,} pairs could match. Does the detector apply NMS?",
+    TOO_CROWDED: f"Boxes are piled up: over {MAX_PAIRS:,} pairs could match. Does the detector apply NMS?",
 }
 
 
@@ -42,18 +41,18 @@ class MethodOptions(Options):
     appearance: bool = True
     """Use the frames, when there are any, to tell fish apart and to correct their ids."""
     window: int | None = option(None)
-    """[f_t] Report the gravest state of this frame and so many before it. None weighs evidence over seconds."""
+    """[f_t] Report the gravest state of this frame and so many before it. None weighs the evidence."""
 
 
 class View(NamedTuple):
     """A frame, the look of each detection in it, and the gallery's portraits, as far as there are any."""
 
     frame: Image | None
-    looks: Records
-    portraits: Records
+    looks: Records | None
+    portraits: Records | None
 
 
-NO_VIEW = View(None, np.zeros(0, LOOK), np.zeros(0, PORTRAIT))
+NO_VIEW = View(None, None, None)
 
 
 class Method:

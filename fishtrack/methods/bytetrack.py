@@ -175,7 +175,7 @@ def _overlap(track: Record, detection: Record, scene: Record) -> float:
 
 @loop
 def _weigh_first_stage(pairs: Records, tracks: Records, detections: Records, scene: Record) -> None:
-    """Stage 1: confirmed and lost tracks against high boxes. A pair gains its cost's distance below the limit."""
+    """Stage 1: confirmed and lost tracks against high boxes. A pair gains the limit less its cost."""
     high = max(scene.track_thresh, scene.detection_thresh)
     for pair in pairs:
         track, detection = tracks[pair.row], detections[pair.column]
@@ -187,7 +187,7 @@ def _weigh_first_stage(pairs: Records, tracks: Records, detections: Records, sce
 def _weigh_later_stages(
     pairs: Records, tracks: Records, detections: Records, scene: Record, rows: Records, columns: Records
 ) -> int:
-    """Stages 2 and 3 share no track and no box, so one assignment does both. Moves their pairs to the front."""
+    """Stages 2 and 3 share no track and no box, so one assignment does both. Lists their pairs first."""
     count = 0
     for pair in pairs:
         if (rows[pair.row].column != UNMATCHED) | (columns[pair.column].row != UNMATCHED):

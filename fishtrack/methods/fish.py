@@ -8,14 +8,16 @@ import numpy as np
 from fishtrack.kernels import motion as model
 from fishtrack.kernels.assignment import UNMATCHED, assign
 from fishtrack.kernels.boxes import BOX, iou, place, size
-from fishtrack.kernels.jit import Direct, kernel, loop
-from fishtrack.kernels.looks import distance_to, doubt, find_portrait
+from fishtrack.kernels.dynamics import DYNAMICS, first_dynamics, learn, score_level, strength_of
+from fishtrack.kernels.jit import Direct, loop
+from fishtrack.kernels.likeness import weigh_looks
 from fishtrack.kernels.neighbours import FAR, touching_pairs
 from fishtrack.kernels.records import Floats, Record, Records, record
 from fishtrack.kernels.rows import COLUMNS, NO_DETECTION, write_row
 from fishtrack.kernels.votes import VOTES, open_vote, vote
 from fishtrack.methods import roster
 from fishtrack.methods.base import ACCEPTED, SCENE_FIELDS, TOO_CROWDED, Method, MethodOptions, View, admit
+from fishtrack.methods.darts import FREE_OVERLAP, catch_darts
 from fishtrack.options import option
 
 
@@ -35,6 +37,8 @@ TRACK = record(
     confirmed=bool,
     ended=bool,
     evidence=float,
+    habit=float,  # the class that its boxes have had of late
+    steadiness=float,  # and how surely, up to 1
     box=BOX,
     motion=model.MOTION,
     standing=roster.STANDING,
@@ -45,7 +49,8 @@ SCENE = record(
     age=float,
     arrivals=float,
     frame_time=float,
-    dynamics=model.DYNAMICS,
+    last_elapsed=float,
+    dynamics=DYNAMICS,
     count=int,
     memory=float,
     predict=float,
@@ -53,7 +58,6 @@ SCENE = record(
 )
 # What is worked out once for each detection. `worth` is what matching it gains before costs, `duplicate`
 # its IoU with a box that another fish took, and `merged` the share of a missed fish that it covers.
-# Of the fish that could match it, it looks most like the portrait `likest`, at that `distance`.
 _NOTE = record(
     log_width=float,
     log_height=float,
@@ -61,19 +65,17 @@ _NOTE = record(
     worth=float,
     duplicate=float,
     merged=float,
-    likest=int,
-    distance=float,
 )
 
 # Gains and costs are log likelihood ratios.
-DART_STRENGTH = 0.7  # a startled fish was plain to see, and still is
-DART_GAP = 0.1  # seconds
 MATCH_WORTH = 6.5  # a detection that fits, against clutter
 WORTH_OF_SCORE = 2.6
 GAP_COST = 1.8
 GATE = 4.0  # standard deviations
 WIDEST_GATE = 8.0  # body sizes
 COASTING = 1.5  # seconds; after that a lost fish can only return through a new track
+CLASS_COST = 3.0  # so that a dead fish does not lose its id to a healthy one that swims over it
+HABIT_TIME = 2.0  # seconds
 TENTATIVE_COST = 3.3
 
 # A new track gathers evidence: for each second, its strength less what clutter has.
@@ -81,7 +83,6 @@ CLUTTER_STRENGTH = 0.64
 PERSISTENCE_BONUS = 0.6  # for each second of age, since clutter does not last
 FULL_AGE = 0.3
 DUPLICATE_PENALTY = 1.15
-FREE_OVERLAP = 0.25
 CONFIRMING_EVIDENCE = 0.06
 LONGEST_VOTE = 0.1  # seconds that one frame can count for
 WEAKEST_BIRTH = 0.28
@@ -102,23 +103,29 @@ class Fish(Method):
         super().__init__(options, fps, count, has_states)
         scene = self.scene
         scene.count, scene.per_class = count or 0, options.per_class
-        scene.memory, scene.predict = options.memory, options.predict
-        model.first_dynamics(scene.dynamics)
+        scene.memory, scene.predict, scene.last_elapsed = options.memory, options.predict, 1 / fps
+        first_dynamics(scene.dynamics)
 
     def step(self, dets: Floats, elapsed: float, view: View) -> Floats | None:
-        return _step.call(dets, elapsed, self.tracks, self.scenes, view.looks, view.portraits)
+        if view.looks is None:
+            return _step_blind.call(dets, elapsed, self.tracks, self.scenes, None, None)
+        return _step_seeing.call(dets, elapsed, self.tracks, self.scenes, view.looks, view.portraits)
 
 
-@Direct
 def _step(
-    rows: Floats, elapsed: float, storage: Records, scenes: Records, looks: Records, portraits: Records
+    rows: Floats,
+    elapsed: float,
+    storage: Records,
+    scenes: Records,
+    looks: Records | None,
+    portraits: Records | None,
 ) -> Floats | None:
     scene = scenes[0]
     detections = admit(rows, storage, scene)
     if scene.refusal != ACCEPTED:
         return None
     tracks = storage[: scene.live]
-    seconds = model.usable_step(elapsed)
+    seconds = model.usable_step(elapsed * model.time_scale(min(elapsed, scene.last_elapsed)))
 
     windows, predictions = np.empty(len(tracks), BOX), np.empty(len(tracks), model.MOTION)
     _look_ahead(tracks, seconds, scene, predictions, windows)
@@ -131,22 +138,26 @@ def _step(
     _open_frame(tracks, predictions, detections, seconds, scene, notes)
     scene.skipped += len(rows) - len(detections)
     _weigh(pairs, tracks, detections, notes, scene)
-    if len(looks):
-        _weigh_looks(pairs, tracks, detections, notes, looks, portraits)
+    if looks is not None and portraits is not None:
+        weigh_looks(pairs, tracks, detections, looks, portraits)
     matches, columns = assign(pairs, len(tracks), len(detections))
 
     _find_company(pairs, tracks, detections, matches, notes)
-    _catch_darts(tracks, detections, notes, columns, scene)
+    catch_darts(tracks, detections, notes, columns, scene)
     waiting = _follow_all(tracks, detections, notes, seconds, scene)
     waiting += _start_all(storage, columns, detections, notes, scene)
-    model.learn(scene.dynamics)
+    learn(scene.dynamics)
     if waiting:
         roster.hand_out_ids(storage[: scene.live], scene)
 
-    scene.age += seconds
+    scene.age, scene.last_elapsed = scene.age + seconds, elapsed
     scene.arrivals = model.blend(scene.arrivals, 0.0, seconds, roster.ARRIVAL_MEMORY)
     output = np.empty((scene.live, COLUMNS))
     return output[: _report_and_sweep(storage, scene, output)]
+
+
+# Compiled apart, so that those who pass no frames do not wait for the code that weighs looks.
+_step_blind, _step_seeing = Direct(_step, "blind"), Direct(_step, "seeing")
 
 
 @loop
@@ -173,11 +184,11 @@ def _open_frame(
     scene.frame_time = seconds
     for i, track in enumerate(tracks):
         track.motion = predictions[i]
-    level = model.score_level(detections, seconds, scene.dynamics)
+    level = score_level(detections, seconds, scene.dynamics)
     for j, detection in enumerate(detections):
         note, (width, height) = notes[j], size(detection)
         note.log_width, note.log_height = math.log(width), math.log(height)
-        note.strength, note.duplicate, note.merged = model.strength_of(detection.score, level), 0.0, 0.0
+        note.strength, note.duplicate, note.merged = strength_of(detection.score, level), 0.0, 0.0
         note.worth = MATCH_WORTH + WORTH_OF_SCORE * math.log(note.strength + 0.01)
 
 
@@ -195,31 +206,10 @@ def _weigh(pairs: Records, tracks: Records, detections: Records, notes: Records,
             gain -= GAP_COST * math.log(max(track.motion.unseen / scene.frame_time, 1.0))
         if not track.confirmed:
             gain -= TENTATIVE_COST
+        if detection.class_id != track.habit:
+            gain -= CLASS_COST * track.steadiness
         is_barred = scene.per_class and detection.class_id != track.box.class_id
         pair.gain = 0.0 if is_barred else gain
-
-
-@loop
-def _weigh_looks(
-    pairs: Records, tracks: Records, detections: Records, notes: Records, looks: Records, portraits: Records
-) -> None:
-    """Count against a pair if the box looks clearly more like a rival. Looks alone never leave a box unmatched."""
-    for note in notes:
-        note.likest, note.distance = UNMATCHED, math.inf
-    for is_second_pass in (False, True):
-        for pair in pairs:
-            note, look = notes[pair.column], looks[detections[pair.column].index]
-            found = (
-                find_portrait(portraits, tracks[pair.row].id) if pair.gain > 0 and look.visible else UNMATCHED
-            )
-            if found == UNMATCHED or found == note.likest:
-                continue
-            distance = distance_to(portraits[found], look.roots)
-            if is_second_pass:
-                against = doubt(portraits[found], distance, portraits[note.likest], note.distance)
-                pair.gain = max(pair.gain - against, 1e-6)
-            elif distance < note.distance:
-                note.likest, note.distance = found, distance
 
 
 @loop
@@ -238,39 +228,8 @@ def _find_company(
             note.merged = max(note.merged, model.share_covered(track.motion, detection))
 
 
-@kernel
-def _catch_darts(
-    tracks: Records, detections: Records, notes: Records, columns: Records, scene: Record
-) -> None:
-    """Match the fish that have just vanished to the strong boxes that have just appeared near them."""
-    free, count = np.empty(len(detections), BOX), 0
-    for j, note in enumerate(notes):
-        if columns[j].row == UNMATCHED and note.strength > DART_STRENGTH and note.duplicate < FREE_OVERLAP:
-            free[count] = detections[j]
-            free[count].index, count = j, count + 1
-    if count == 0:
-        return
-    windows = np.empty(len(tracks), BOX)
-    for i, track in enumerate(tracks):
-        motion, reach = track.motion, 2 * model.dart_reach(track.motion)
-        has_vanished = track.detection == UNMATCHED and motion.unseen <= max(DART_GAP, scene.frame_time)
-        is_plain = track.confirmed and motion.strength > DART_STRENGTH
-        place(windows[i], motion.x.value, motion.y.value if has_vanished and is_plain else FAR, reach, reach)
-    pairs, _ = touching_pairs(windows, free[:count])
-    for pair in pairs:
-        track, box = tracks[pair.row], free[pair.column]
-        motion, seen = track.motion, _sighting(box, notes[box.index])
-        distance = math.hypot(seen.x - motion.x.value, seen.y - motion.y.value) / model.dart_reach(motion)
-        is_barred = scene.per_class and box.class_id != track.box.class_id
-        pair.gain = 0.0 if is_barred else 1 - distance**2 - 2 * math.log(seen.size / motion.size) ** 2
-    _, caught = assign(pairs, len(tracks), count)
-    for k, column in enumerate(caught):
-        if column.row != UNMATCHED:
-            tracks[column.row].detection, columns[free[k].index].row = free[k].index, column.row
-
-
 @loop
-def novelty(strength: float, duplicate: float, age: float) -> float:
+def _novelty(strength: float, duplicate: float, age: float) -> float:
     """The evidence, for each second, that a box is a fish of its own."""
     overlap = max(duplicate - FREE_OVERLAP, 0.0)
     return strength - CLUTTER_STRENGTH - DUPLICATE_PENALTY * overlap + PERSISTENCE_BONUS * min(age, FULL_AGE)
@@ -314,7 +273,7 @@ def _follow(track: Record, detection: Record, note: Record, scene: Record) -> No
     is_steady = motion.unseen == scene.frame_time and motion.age > 2.5 * scene.frame_time
     model.absorb(motion, seen, scene.dynamics, track.confirmed and is_steady and seen.strength > 0.5)
     if not track.confirmed:
-        track.evidence += min(scene.frame_time, LONGEST_VOTE) * novelty(
+        track.evidence += min(scene.frame_time, LONGEST_VOTE) * _novelty(
             seen.strength, note.duplicate, motion.age
         )
         track.confirmed = track.evidence >= CONFIRMING_EVIDENCE
@@ -326,6 +285,10 @@ def _follow(track: Record, detection: Record, note: Record, scene: Record) -> No
         seen.width * math.exp(FILTER_SHARE * (motion.log_width.value - seen.log_width)),
         seen.height * math.exp(FILTER_SHARE * (motion.log_height.value - seen.log_height)),
     )
+    change = min(scene.frame_time / HABIT_TIME, 0.25)
+    track.steadiness = min(track.steadiness + (change if detection.class_id == track.habit else -change), 1.0)
+    if track.steadiness < 0:
+        track.habit, track.steadiness = detection.class_id, 0.0
     track.box.score, track.box.index = detection.score, detection.index
     track.box.class_id = vote(track.votes, detection.class_id, detection.score)
 
@@ -335,12 +298,13 @@ def _start_all(storage: Records, columns: Records, detections: Records, notes: R
     """Start a track on each free box that might be a fish. Returns how many wait for an id."""
     waiting = 0
     for j, note in enumerate(notes):
-        evidence = novelty(note.strength, note.duplicate, 0.0)
+        evidence = _novelty(note.strength, note.duplicate, 0.0)
         if columns[j].row != UNMATCHED or evidence < WEAKEST_BIRTH - CLUTTER_STRENGTH:
             continue
         track, detection, seen = storage[scene.live], detections[j], _sighting(detections[j], note)
         scene.live += 1
         track.id, track.detection, track.box, track.ended = roster.NO_ID, j, detection, False
+        track.habit, track.steadiness = detection.class_id, 0.0
         track.evidence = min(scene.frame_time, LONGEST_VOTE) * evidence
         is_at_once = scene.age == 0 and seen.strength > WEAKEST_AT_ONCE
         track.confirmed = is_at_once or track.evidence >= CONFIRMING_EVIDENCE

@@ -116,12 +116,12 @@ def body_mask(patch):
     """`kernels.pixels.find_body`, on OpenCV and SciPy."""
     rim = np.ones(patch.shape[:2], bool)
     rim[1:-1, 1:-1] = False
-    contrast = np.abs(patch - patch[rim].sum(axis=0, dtype=int) // rim.sum()).max(axis=2).clip(max=63)
+    colour = np.sort(patch[rim], axis=0)[rim.sum() // 2].astype(int) // 4 * 4 + 2
+    contrast = (np.abs(patch - colour).max(axis=2) // 2).clip(max=63)
     blurred = (ndimage.convolve(contrast, np.ones((3, 3), int), mode="constant") // 9).astype(np.uint8)
     threshold, _ = cv2.threshold(blurred, 0, 1, cv2.THRESH_OTSU)
-    blobs, _ = ndimage.label(blurred > max(threshold, 4))
-    body = blobs == 1 + np.bincount(blobs.ravel())[1:].argmax()
-    return np.maximum.accumulate(body, axis=1) & np.maximum.accumulate(body[:, ::-1], axis=1)[:, ::-1]
+    blobs, _ = ndimage.label(blurred > max(threshold, 3))
+    return ndimage.binary_fill_holes(blobs == 1 + np.bincount(blobs.ravel())[1:].argmax())
 
 
 def histogram(image, mask):

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from benches.looks import stills
 from fishtrack import Recording, Tracker, track_sequence
 from fishtrack.simulate import Tank
 from tests.core.scenes import BLANK, BLUE, GREEN, METHODS, RED, all_ids, box, id_of, paint
@@ -170,8 +171,6 @@ def test_a_gallery_of_version_1_opens(tmp_path):
     channels[[0, 1, 2], [2, 2, 13]] = 1 / 3
     fish = {
         "name": "Nemo",
-        "usual": 0.05,
-        "deviation": 0.01,
         "limit": 0.14,
         "histograms": [channels.ravel().tolist()],
     }
@@ -195,3 +194,22 @@ def test_a_bad_gallery_is_named(saved, change, message):
     saved.write_text(change(saved.read_text()))
     with pytest.raises(ValueError, match=message):
         Tracker(gallery=saved)
+
+
+@pytest.mark.parametrize("method", ["fish", "guppy"])
+def test_real_goldfish_are_swapped_back_only_when_they_are_swapped(data, method):
+    """Stills of the two red fish and the golden one, cut out and shown side by side in a random order."""
+    crops = {0: [], 1: []}
+    for frame, dets in stills():
+        for x1, y1, x2, y2, _, is_golden in dets.clip(0).astype(int):
+            x, y = (x2 - x1) // 8, (y2 - y1) // 8
+            crops[is_golden].append(
+                cv2.resize(frame[max(y1 - y, 0) : y2 + y, max(x1 - x, 0) : x2 + x], (100, 100))
+            )
+    rng, dets = np.random.default_rng(0), [box(50 + 100 * place, 50, 0.9, 0, 80, 80) for place in range(3)]
+    orders = [(0, 0, 1)] * 300 + [(0, 1, 0)] * 30
+    frames = [np.hstack([crops[kind][rng.integers(len(crops[kind]))] for kind in order]) for order in orders]
+    frames = [np.pad(frame, ((0, 300), (0, 0), (0, 0)), constant_values=128) for frame in frames]
+    results = track_sequence([dets] * len(frames), method, frames=frames)
+    assert all(ids_by_place(tracks) == [1, 2, 3] for tracks in results[:300])
+    assert ids_by_place(results[-1]) == [1, 3, 2] or method == "guppy"  # which stays unsure

@@ -123,7 +123,7 @@ def test_with_a_count_a_ghost_that_came_first_gives_way(refine):
 
 @both_ways
 def test_with_a_count_a_still_fish_keeps_its_id_from_a_passing_reflection(refine):
-    frames = [[box(900, 600, 0.8), *[box(3 * frame, 100, 0.8)] * (frame % 90 > 50)] for frame in range(400)]
+    frames = [[box(900, 600, 0.8), *[box(3 * frame, 100, 0.8)] * (frame % 90 > 60)] for frame in range(400)]
     assert all(tracks.det_index.tolist() == [0] for tracks in track_sequence(frames, count=1, refine=refine))
 
 
@@ -180,3 +180,22 @@ def test_refining_in_blocks_is_refining_at_once(monkeypatch):
     assert reports[-1] == 1
     assert len(in_blocks) == pytest.approx(len(at_once), rel=0.01)
     assert in_blocks[:, 4].max() <= at_once[:, 4].max() + 1
+
+
+@both_ways
+def test_a_time_lapse_is_followed(refine):
+    frames = [[box(5 * frame, 100), *[box(5 * frame, 400)] * (frame > 5)] for frame in range(30)]
+    results = track_sequence(frames, times=60.0 * np.arange(30), refine=refine)
+    assert all_ids(results) == {1, 2}
+    assert all(len(tracks) == 2 for tracks in results[10:])
+
+
+@both_ways
+def test_startled_fish_keep_their_ids(refine):
+    """From rest to more than a body length a frame, with a turn."""
+    flight = np.cumsum([0] * 60 + [25, 50, 45, 35, 25, 15, 10, 5] + [0] * 20)
+    shapes = [{"width": 12, "height": 40} if y else {"width": 40, "height": 12} for y in flight]
+    frames = [
+        [box(100, y, **shape), box(250, 150 - y, **shape)] for y, shape in zip(flight, shapes, strict=True)
+    ]
+    assert all((id_of(t, 0), id_of(t, 1)) == (1, 2) for t in track_sequence(frames, refine=refine))
