@@ -1,0 +1,14 @@
+import runpy
+from pathlib import Path
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_track_boxes(capsys):
+    runpy.run_path(str(EXAMPLES / "track_boxes.py"))
+    assert "Refined: ids [1, 2, 3, 4, 5]" in capsys.readouterr().out
+
+
+def test_names_and_health(capsys):
+    runpy.run_path(str(EXAMPLES / "names_and_health.py"))
+    assert {"Nemo: healthy", "Bob: rotten tail"} <= set(capsys.readouterr().out.splitlines())
