@@ -126,11 +126,19 @@ def test_each_box_follows_its_body_through_a_crossing(angle, count):
 
 
 def test_count_parts_fish_that_overlap_from_the_start():
-    others = [lambda n, y=y: (50 + 4 * n, y, 0, 60) for y in (50, 120, 300)]
-    pair = [lambda n: (50 + 4 * n, 200, 0, 60), lambda n: (62 + 4 * n, 204, 0, 60)]
-    frames, _ = drawn(others + pair, 90)
-    assert {len(dets) for dets in detect(frames)} == {4}
+    others = [lambda n, y=y: (50 + 4 * n, y, 0, 60) for y in (50, 120, 330)]
+    pair = [lambda n: (50 + 4 * n, 200, 0, 60), lambda n: (62 + 4 * n, 204 + 2 * max(n - 40, 0), 0, 60)]
+    frames, _ = drawn(others + pair, 80)
+    assert {len(dets) for dets in detect(frames)[:40]} == {4}
     assert {len(dets) for dets in detect(frames, count=5)} == {5}
+
+
+@pytest.mark.parametrize("calibrate", [True, False])
+@pytest.mark.parametrize("missing", [1, 3])
+def test_count_does_not_split_a_large_fish_to_make_up_for_a_missing_one(missing, calibrate):
+    usual = [lambda n, y=y: (50 + 4 * n, y, 0, 50) for y in (40, 100, 160, 220)]
+    frames, _ = drawn([*usual, lambda n: (420 - 4 * n, 300, 0, 60)], 90)
+    assert max(map(len, detect(frames, calibrate=calibrate, count=5 + missing)[40:])) == 5
 
 
 def test_a_large_fish_among_small_ones_is_not_split():

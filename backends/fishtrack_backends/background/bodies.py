@@ -19,10 +19,14 @@ GROUP = record(first=int, fish=int, capacity=int)
 
 
 class Species(NamedTuple):
-    """A typical fish, in pixels and grey levels. A blob of `largest_area` may still be a single fish."""
+    """A typical fish, in pixels and grey levels. A blob of `largest_area` may still be a single fish.
+
+    No fish that stays in view exceeds `ceiling`, which is the area of the largest blob when that is smallest.
+    """
 
     area: float
     largest_area: float
+    ceiling: float
     major: float
     minor: float
     contrast: float

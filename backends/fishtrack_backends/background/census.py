@@ -11,6 +11,7 @@ SURE = 0.5  # blobs with a lower score, such as reflections, do not count toward
 _PATIENCE = 48  # frames of doubt before a body is given up
 _LITTLE_PATIENCE = 6  # the same, if it was never seen alone and whole
 _MOST_OVERLAP = 0.75  # share of a body that can hide under others and raise no doubt
+_LEAST_SPARE = 0.3  # of a typical fish's area, for a blob to be split because of the count
 _LARGEST_ARRIVAL = 12  # fish; a blob that appears with room for more is a hand or a net
 
 
@@ -53,14 +54,8 @@ def take_census(bodies: Records, groups: Records, blobs: Records, species: Speci
             fish += 1
 
     for _ in range(count - fish):
-        roomiest, most = -1, 0.3
-        for index, group in enumerate(groups):
-            spare = min(
-                _spare_area(bodies, group, blobs[index]), blobs[index].area - group.fish * species.area
-            )
-            if 0 < group.fish < group.capacity and spare > most * species.area:
-                roomiest, most = index, spare / species.area
-        if roomiest < 0:
+        roomiest = _roomiest(bodies, groups, blobs, species)
+        if roomiest < 0:  # the rest are hidden, or missing
             break
         _add(bodies, groups[roomiest], species)
 
@@ -68,6 +63,18 @@ def take_census(bodies: Records, groups: Records, blobs: Records, species: Speci
         for index, group in enumerate(groups):
             if group.fish == 1 and blobs[index].score < SURE:
                 group.fish = 0
+
+
+@loop
+def _roomiest(bodies: Records, groups: Records, blobs: Records, species: Species) -> int:
+    """The blob that is likeliest to hold a fish that the count says is somewhere, or -1 if none may."""
+    roomiest, most = -1, _LEAST_SPARE * species.area
+    for index, group in enumerate(groups):
+        blob = blobs[index]
+        spare = min(_spare_area(bodies, group, blob), blob.area - group.fish * species.area)
+        if 0 < group.fish < group.capacity and spare > most and not _is_a_large_fish(blob, species):
+            roomiest, most = index, spare
+    return roomiest
 
 
 @loop
@@ -84,7 +91,10 @@ def _doubt(bodies: Records, group: Record, blob: Record, species: Species, surpl
             weakest, worst = index, weakness
     suspect = members[weakest]
     has_no_room = _spare_area(bodies, group, blob) < -_MOST_OVERLAP * suspect.area
-    is_one_fish = surplus != 0 and _looks_single(blob, species)
+    if surplus:
+        is_one_fish = _looks_single(blob, species)
+    else:  # the count vouches for the bodies, but must not let a large fish stand in for a missing one
+        is_one_fish = suspect.guessed and _is_a_large_fish(blob, species)
     is_proven = not suspect.guessed and suspect.area > 0.7 * species.area
     patience = 1 if surplus > 0 else _PATIENCE if is_proven else _LITTLE_PATIENCE
     doubt = suspect.doubt + 1 / patience if has_no_room or is_one_fish else 0.0
@@ -124,6 +134,12 @@ def _looks_single(blob: Record, species: Species) -> bool:
         abs(blob.major / species.major / scale - 1) < 0.15
         and abs(blob.minor / species.minor / scale - 1) < 0.2
     )
+
+
+@loop
+def _is_a_large_fish(blob: Record, species: Species) -> bool:
+    """Whether a blob is better explained by the largest fish in the tank than by two."""
+    return blob.area < species.ceiling and _looks_single(blob, species)
 
 
 @loop

@@ -137,7 +137,8 @@ def _polarity(stack: Image, median: Image, threshold: float) -> tuple[bool, bool
 
 def _species(stack: Image, background: Background, threshold: float) -> Species | None:
     runs = run_buffer(stack.shape[1:])
-    blobs = np.concatenate([find_blobs(sample, background, _LEAST_AREA, runs)[0] for sample in stack])
+    found = [find_blobs(sample, background, _LEAST_AREA, runs)[0] for sample in stack]
+    blobs = np.concatenate(found)
     blobs = blobs[(blobs["outline"] > 0.6) & (blobs["contrast"] > threshold / 4)]
     if len(blobs) < max(2, len(stack) / 8):
         return None
@@ -146,8 +147,9 @@ def _species(stack: Image, background: Background, threshold: float) -> Species 
     small, area = np.quantile(blobs["area"][blobs["area"] > bulk / 4], [0.25, 0.5], method="lower")
     singles = blobs[np.abs(blobs["area"] / area - 1) < 0.3]
     largest = area * max(1.5, (area / small) ** 2.5)
+    ceiling = 1.25 * np.quantile([each["area"].max(initial=0) for each in found], 0.25)  # with some leeway
     typical = (float(np.median(singles[measure])) for measure in ("major", "minor", "contrast"))
-    return Species(float(area), float(largest), *typical)
+    return Species(float(area), float(largest), float(ceiling), *typical)
 
 
 @entry
