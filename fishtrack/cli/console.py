@@ -11,10 +11,38 @@ if TYPE_CHECKING:
     from fishtrack.video import Summary
     from fishtrack.video.run import Progress
 
+_COMPILING = "fishtrack: compiling for this machine, which can take a minute. Later runs start at once."
+
 
 @contextmanager
 def progress_bar() -> Iterator["Progress"]:
     """One bar on a terminal, which starts again with each stage. Logs and pipes get none."""
+    with note_on_compiling(), _bar() as show:
+        yield show
+
+
+@contextmanager
+def note_on_compiling() -> Iterator[None]:
+    """Explain the wait, once, if Numba has to compile a kernel that is not in its cache."""
+    from numba.core import event
+
+    class Note(event.Listener):
+        is_shown = False
+
+        def on_start(self, _: object) -> None:
+            if not self.is_shown:
+                self.is_shown = True
+                print(_COMPILING, file=sys.stderr, flush=True)
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Note()):
+        yield
+
+
+@contextmanager
+def _bar() -> Iterator["Progress"]:
     if not sys.stderr.isatty():
         yield lambda stage, done, total: None
         return

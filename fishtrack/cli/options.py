@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from fishtrack.cli import values
+from fishtrack.errors import InputError
 
 _ROI_FORM = "X1,Y1,X2,Y2"
 _OUTLINE_FORM = "X1,Y1,X2,Y2 (a rectangle), X,Y,RADIUS (a circle) or X,Y for each corner"
@@ -55,12 +56,17 @@ def _tracking(
     family: Annotated[str | None, option("NAME", "The model's family, if it is not recognised.")] = None,
     runtime: Annotated[str, option("NAME", "onnxruntime, openvino or auto (the default).")] = "auto",
     device: Annotated[str, option("NAME", "cpu, cuda, gpu, npu or auto (the default).")] = "auto",
+    precision: Annotated[str | None, option("NAME", "bf16 or fp16. By default, as stored.")] = None,
+    classes: Annotated[
+        str | None, option("NAME,...", "The model's class names, in order, if its file has none.")
+    ] = None,
+    score: Annotated[float | None, option("S", "The lowest score that the model reports.")] = None,
     tile: Annotated[
         int | None, option("PIXELS", "Run the model on tiles of this size, for small fish.")
     ] = None,
     roi: Annotated[str | None, option(_ROI_FORM, "Detect only inside this rectangle.")] = None,
     set_detector: Annotated[
-        list[str] | None, option("NAME=VALUE", "An option of the detector, such as score=0.3. Repeatable.")
+        list[str] | None, option("NAME=VALUE", "Another option of the detector, such as nms=0.6. Repeatable.")
     ] = None,
     method: Annotated[str | None, option("NAME", "fish (the default), bytetrack or guppy.")] = None,
     count: Annotated[int | None, option("N", "The number of fish in a closed tank.")] = None,
@@ -82,13 +88,14 @@ def _tracking(
     """Keywords for `track_video`."""
     from fishtrack.video import DetectorSettings, Settings
 
+    names = None if classes is None else values.names("--classes", classes)
+    plain = {"family": family, "precision": precision, "classes": names, "score": score, "tile": tile}
     detector = DetectorSettings(
         model,
         runtime,
         device,
         roi=None if roi is None else values.numbers("--roi", _ROI_FORM, roi, (4,)),
-        options={key: value for key, value in (("family", family), ("tile", tile)) if value is not None}
-        | _literals("--set-detector", set_detector),
+        options=_detector_options(plain, set_detector),
     )
     return {
         "detector": detector,
@@ -122,6 +129,14 @@ def with_tracking_options(command: Callable[..., None]) -> Callable[..., None]:
     by_name = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
     run.__signature__ = inspect.Signature(by_name)  # type: ignore[attr-defined]
     return run
+
+
+def _detector_options(plain: dict[str, Any], texts: list[str] | None) -> dict[str, Any]:
+    given = {name: value for name, value in plain.items() if value is not None}
+    others = _literals("--set-detector", texts)
+    for name in others.keys() & {"classes", *given}:
+        raise InputError(f"give {name} with --{name} alone, not with --set-detector")
+    return given | others
 
 
 def _literals(flag: str, texts: list[str] | None) -> dict[str, Any]:

@@ -33,6 +33,14 @@ def numbers(option: str, form: str, text: str, counts: Container[int]) -> list[f
     return values
 
 
+def names(option: str, text: str) -> list[str]:
+    """Names with commas between them."""
+    found = [part.strip() for part in text.split(",")]
+    if not all(found):
+        raise InputError(f"{option} takes names with commas between them, not {text!r}")
+    return found
+
+
 def literal(text: str) -> Any:
     """A whole number, a number, true, false or none; else the text itself."""
     for kind in (int, float):

@@ -4,12 +4,14 @@ import subprocess
 import sys
 import time
 
+import numba
 import pytest
 
 from fishtrack.cli import main
+from fishtrack.cli.console import note_on_compiling
 from fishtrack.formats import read_tracks, write_mot
 from fishtrack.simulate import Tank
-from fishtrack.video.demo import film
+from fishtrack.video.demo import MODEL, film
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
@@ -91,9 +93,28 @@ def test_report_keeps_the_runs_tank_unless_given_another(fishtrack, tank, tmp_pa
     assert "cannot read no.zip" in fishtrack("report", "out", "--tracks=no.zip")[0]
 
 
+def test_a_models_classes_can_be_named(fishtrack, tank, tmp_path):
+    names = ["dead", "koi", "carp", "rudd"]
+    options = ["--model", MODEL, "--classes", ", ".join(names), "--score=0.3", "--precision=fp32"]
+    assert fishtrack("track", tank, "-o", "out", "--method=bytetrack", "--every=10", *options)[0] == 0
+    detector = json.loads((tmp_path / "out" / "run.json").read_text())["detector"]
+    assert detector["options"] == {"precision": "fp32", "classes": names, "score": 0.3}
+    assert "dead" in read_tracks(tmp_path / "out" / "tracks.csv").state
+
+
+def test_compiling_is_announced_once(capsys):
+    double = numba.njit(lambda number: 2 * number)
+    with note_on_compiling():
+        assert (double(1), double(1.5)) == (2, 3)
+    assert capsys.readouterr().err.count("compiling") == (not numba.config.DISABLE_JIT)
+    with note_on_compiling():
+        double(2)
+    assert not capsys.readouterr().err
+
+
 def test_a_model_is_recorded_by_its_hash(fishtrack, data, tmp_path):
     clip, model = data / "video" / "aquarium-moving-camera.mp4", data / "models" / "yolox_nano_fish.onnx"
-    options = ["--model", model, "--every=60", "--runtime=onnxruntime", "--set-detector", "score=0.3"]
+    options = ["--model", model, "--every=60", "--runtime=onnxruntime", "--score=0.3"]
     assert fishtrack("track", clip, "-o", "out", *options)[0] == 0
     record = json.loads((tmp_path / "out" / "run.json").read_text())
     assert len(record["detector"]["sha256"][model.name]) == 64 and record["results"]["frames"] == 12
@@ -111,6 +132,10 @@ def test_a_model_is_recorded_by_its_hash(fishtrack, data, tmp_path):
         (["--name", "Nemo=here"], "--name takes NAME=X,Y[,FRAME]"),
         (["--format", "xls"], "There is no format 'xls'"),
         (["--view", "top"], "needs both --view and --outline"),
+        (["--model", MODEL, "--classes", "koi"], "has 4 classes, but 1 are named"),
+        (["--classes", "koi,,carp"], "--classes takes names with commas"),
+        (["--set-detector", "classes=koi"], "give classes with --classes"),
+        (["--score", "0.3"], "give its file with --model"),
         (["--every", "0"], "every must be"),
         (["--fps", "nan"], "fps must be"),
         (["--model", "missing.onnx"], "missing.onnx"),
