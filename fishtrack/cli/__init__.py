@@ -1,5 +1,7 @@
 """The `fishtrack` command. Each command imports its work only when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from io import TextIOWrapper
@@ -11,12 +13,17 @@ def main() -> None:
     """Run a command. Whatever the user can put right ends as one line and a non-zero exit status."""
     # Being told to stop then unwinds as Ctrl-C does, and removes unfinished files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # The libraries make many objects that all stay, and searching them for garbage slows both start and end.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, TextIOWrapper):  # a name that cannot be printed must not fail a finished run
         sys.stdout.reconfigure(errors="replace")
     try:
         with needs_extra("cpu"):
             from fishtrack.cli.app import app
         app(prog_name="fishtrack")
+    except KeyboardInterrupt:  # before Typer is there to catch it
+        sys.exit(128 + signal.SIGINT)
     except FishtrackError as error:
         sys.exit(f"fishtrack: {error}")
     except OSError as error:

@@ -1,5 +1,6 @@
 """Write results so that they appear whole or not at all, and never replace earlier ones unasked."""
 
+import errno
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +46,10 @@ def staged(folder: Path, names: Sequence[str], *, overwrite: bool) -> Iterator[P
             # Ctrl-C interrupts only the main thread, so it cannot leave half of the files moved.
             with ThreadPoolExecutor(1) as mover:
                 mover.submit(_move, Path(scratch), folder, names).result()
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # these name no file, or a scratch one
+            raise OSError(error.errno, error.strerror, str(folder)) from error
+        raise
     finally:
         if is_new:
             with suppress(OSError):

@@ -192,5 +192,5 @@ def test_no_room_to_write_leaves_the_earlier_results(fishtrack, tank, tmp_path, 
         status, _ = fishtrack(*arguments)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert "File too large" in status
+    assert status.endswith(f"File too large: {tmp_path}")
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
