@@ -36,6 +36,8 @@ class _Worker:
             try:
                 if self._pool is None:
                     self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+                    if sys.platform != "win32":  # the process inherits this, so Ctrl-C cannot hit its imports
+                        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
                     self._pid = self._pool.submit(_prepare_process).result()
                 if not self._is_stopped:
                     return self._pool.submit(run_job, job).result()

@@ -8,7 +8,7 @@ with needs_extra("cpu"):
     from fishtrack.video.frames import Frame
     from fishtrack.video.naming import Name
     from fishtrack.video.pipeline import follow
-    from fishtrack.video.reporting import report_again
+    from fishtrack.video.reporting_again import report_again
     from fishtrack.video.run import track_video
     from fishtrack.video.settings import DetectorSettings, Settings
     from fishtrack.video.sources import open_source

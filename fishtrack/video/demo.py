@@ -7,8 +7,9 @@ from fishtrack import simulate
 from fishtrack.formats import Boxes, write_mot
 from fishtrack.simulate import Tank
 from fishtrack.video.encoding import VideoWriter
+from fishtrack.video.files import RESULTS
 from fishtrack.video.folder import refuse_existing, staged
-from fishtrack.video.run import RESULTS, Progress, no_progress, track_video
+from fishtrack.video.run import Progress, no_progress, track_video
 from fishtrack.video.settings import DetectorSettings
 from fishtrack.video.summary import Summary
 

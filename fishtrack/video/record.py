@@ -15,6 +15,7 @@ from fishtrack.detectors import Detector
 from fishtrack.errors import InputError
 from fishtrack.formats import find_sequence_info
 from fishtrack.options import Options
+from fishtrack.video.files import RECORD
 from fishtrack.video.frames import FrameSource
 from fishtrack.video.images import list_images
 from fishtrack.video.settings import DetectorSettings, Settings
@@ -23,7 +24,6 @@ from fishtrack.video.summary import Summary
 
 Record: TypeAlias = dict[str, Any]
 
-RECORD = "run.json"
 FORMAT = 1  # of run.json, and of the CSV files beside it
 _PACKAGES = (
     "fishtrack",

@@ -9,26 +9,17 @@ from typing import Any
 
 from fishtrack.detectors import Detector
 from fishtrack.errors import InputError
-from fishtrack.formats.exports import EXPORTS, files_of
+from fishtrack.formats.exports import EXPORTS
 from fishtrack.options import check_choice
-from fishtrack.report.recording import FILES
+from fishtrack.video.files import RESULTS
 from fishtrack.video.folder import staged
 from fishtrack.video.frames import FrameSource
-from fishtrack.video.record import RECORD
-from fishtrack.video.reporting import (
-    CROSSINGS,
-    DETECTIONS,
-    TRACKS,
-    VIDEO,
-    find_recording,
-)
+from fishtrack.video.reporting import find_recording
 from fishtrack.video.settings import DetectorSettings, Settings
 from fishtrack.video.sources import SavedDetections, open_source
 from fishtrack.video.stages import Progress as Progress
 from fishtrack.video.stages import Run
 from fishtrack.video.summary import Summary
-
-RESULTS = (TRACKS, CROSSINGS, DETECTIONS, *files_of(EXPORTS), VIDEO, *FILES, RECORD)
 
 
 def no_progress(stage: str, done: float, total: float | None) -> None:

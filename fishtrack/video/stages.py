@@ -24,19 +24,12 @@ from fishtrack.tracker import Tracker
 from fishtrack.tracks import Tracks
 from fishtrack.video.drawing import Annotator
 from fishtrack.video.encoding import VideoWriter
+from fishtrack.video.files import CROSSINGS, DETECTIONS, TRACKS, VIDEO
 from fishtrack.video.frames import FrameSource
 from fishtrack.video.naming import Namer
 from fishtrack.video.pipeline import Step, follow
 from fishtrack.video.record import about_detector, about_source, make_record, write_record
-from fishtrack.video.reporting import (
-    CROSSINGS,
-    DETECTIONS,
-    TRACKS,
-    VIDEO,
-    export,
-    new_logbook,
-    write_report,
-)
+from fishtrack.video.reporting import export, new_logbook, write_report
 from fishtrack.video.settings import DetectorSettings, Settings
 from fishtrack.video.sources import DetectionsFile, SavedDetections
 from fishtrack.video.summary import Summary

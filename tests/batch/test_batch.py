@@ -8,6 +8,8 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -153,6 +155,25 @@ def test_a_stopped_batch_leaves_nothing_half_written_and_can_go_on(clips, tmp_pa
     assert "Traceback" not in process.communicate()[1] and process.returncode == 128 + signal.SIGTERM
     assert not any(tmp_path.glob("out/**/.unfinished-*"))
     assert "0 failed" in subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="looks for the worker in /proc")
+def test_ctrl_c_while_a_worker_starts_shows_no_traceback(clips, tmp_path):
+    setup = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    command = [sys.executable, "-c", f"{setup}; from fishtrack.cli import main; main()", "batch", clips]
+    process = subprocess.Popen(
+        [*command, "-o", tmp_path / "out", "--workers=1"], stderr=subprocess.PIPE, start_new_session=True
+    )
+
+    def is_worker_importing():
+        lists = Path(f"/proc/{process.pid}/task").glob("*/children")
+        with suppress(OSError):  # a thread has ended
+            children = [pid for file in lists for pid in file.read_text().split()]
+            return any("numpy" in Path(f"/proc/{pid}/maps").read_text() for pid in children)
+
+    wait_for(is_worker_importing)
+    os.killpg(process.pid, signal.SIGINT)
+    assert b"Traceback" not in process.communicate()[1] and process.returncode == 128 + signal.SIGINT
 
 
 @posix_only

@@ -1,0 +1,13 @@
+"""The names of the files that a run leaves."""
+
+from fishtrack.formats.exports import EXPORTS, files_of
+from fishtrack.report import recording
+
+TRACKS = "tracks.csv"
+CROSSINGS = "crossings.csv"
+DETECTIONS = "detections.npz"
+VIDEO = "annotated.mp4"
+RECORD = "run.json"
+
+# The record comes last, since it marks the others as whole.
+RESULTS = (TRACKS, CROSSINGS, DETECTIONS, *files_of(EXPORTS), VIDEO, *recording.FILES, RECORD)

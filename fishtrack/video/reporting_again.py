@@ -1,0 +1,94 @@
+"""`fishtrack report`: a finished run's report once more, from its own tracks or from corrected ones."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fishtrack.errors import InputError
+from fishtrack.formats import TrackTable, cvat, read_tracks
+from fishtrack.formats.exports import EXPORTS, files_of
+from fishtrack.formats.saved import read_detections
+from fishtrack.formats.tracks_csv import read_tracks_in_parts
+from fishtrack.options import check_choice
+from fishtrack.report import recording
+from fishtrack.video.files import DETECTIONS, TRACKS
+from fishtrack.video.folder import refuse_existing, staged
+from fishtrack.video.record import Record, read_record
+from fishtrack.video.reporting import export, find_recording, new_logbook, write_report
+
+
+def report_again(
+    folder: str | Path,
+    *,
+    tracks: str | Path | None = None,
+    formats: Sequence[str] = (),
+    overwrite: bool = False,
+    **arena: Any,
+) -> list[Path]:
+    """Do what `fishtrack report` does with a folder of results, and return the files written.
+
+    Args:
+        tracks: corrected tracks to use in place of the run's own: a CVAT export, or a tracks.csv.
+        formats: also write the tracks in these.
+        overwrite: replace such files if they exist. The report itself is always replaced.
+        **arena: `scale`, `view` and `outline`, in place of the run's.
+    """
+    folder = Path(folder).expanduser()
+    record = read_record(folder)
+    record["settings"] |= {name: value for name, value in arena.items() if value is not None}
+    path = folder / TRACKS if tracks is None else Path(tracks).expanduser()
+    for name in formats:
+        check_choice("format", name, EXPORTS)
+    names = [*files_of(formats), *recording.FILES]
+    if path.resolve() in [(folder / name).resolve() for name in names]:
+        raise InputError(f"the results would replace their own source, {path}: give that file another name")
+    if not overwrite:
+        refuse_existing(folder, files_of(formats))
+
+    log = new_logbook(record["source"], record["settings"])
+    for part in _read_parts(path, folder, record):
+        log.add(part[part.frame % log.every == 0])  # CVAT fills in the frames that the run left out
+    with staged(folder, names, overwrite=True) as scratch:
+        is_own = path.resolve() == (folder / TRACKS).resolve()
+        write_report(
+            scratch,
+            record,
+            log,
+            find_recording(record["source"], record["settings"]["fps"]),
+            folder if is_own else path,
+        )
+        if formats:
+            whole = _read_cvat(path, folder, record) if _is_cvat(path) else read_tracks(path)
+            for name in formats:
+                export(scratch, name, whole, record)
+    return [folder / name for name in names]
+
+
+def _is_cvat(path: Path) -> bool:
+    return path.suffix.lower() in cvat.SUFFIXES
+
+
+def _read_parts(path: Path, folder: Path, record: Record) -> Iterator[TrackTable]:
+    last_time = 0.0
+    for part in [_read_cvat(path, folder, record)] if _is_cvat(path) else read_tracks_in_parts(path):
+        part.refuse_repeats(str(path))
+        wrong = ~((np.diff(part.time, prepend=last_time) >= 0) & (part.time <= record["results"]["duration"]))
+        if wrong.any():
+            raise InputError(
+                f"{path} does not fit this run: the time of frame {part.frame[wrong][0]} is before an "
+                f"earlier frame's, or after the recording's end at {record['results']['duration']:g} s"
+            )
+        last_time = part.time.max(initial=last_time)
+        yield part
+
+
+def _read_cvat(path: Path, folder: Path, record: Record) -> TrackTable:
+    tracks = cvat.read_cvat(path, record["source"]["fps"])
+    if not (folder / DETECTIONS).is_file():
+        return tracks
+    clock = read_detections(folder / DETECTIONS).frames  # the true times, where the frame rate varies
+    beyond = (tracks.frame - clock["frame"][-1]).clip(0) / record["source"]["fps"]
+    return replace(tracks, time=np.interp(tracks.frame, clock["frame"], clock["time"]) + beyond)
