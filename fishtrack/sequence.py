@@ -55,7 +55,7 @@ class Recording(Tracker):
             scale, boxes = time_scale(frame_time), np.frombuffer(self._boxes, BOX)
             footage = Footage(boxes, np.array(self._starts), scale * times, usable_step(scale * frame_time))
             first_ids = np.array(self._ids)
-            linked = link_again(footage, first_ids, self.count, progress)
+            linked = link_again(footage, first_ids, self._setting, progress)
             names = self._recognise(footage, linked.ids) | self._place_labels(footage, first_ids, linked.ids)
             del first_ids
             rows, starts = draw_tracks(footage, linked.links, linked.ids, linked.dynamics)

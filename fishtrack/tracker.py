@@ -12,7 +12,7 @@ import numpy as np
 
 from fishtrack.detections import as_array, as_image
 from fishtrack.errors import InputError
-from fishtrack.health.states import DEAD, is_disease, states_of
+from fishtrack.health.states import DEAD, TURNED_OVER, is_disease, states_of
 from fishtrack.health.ward import Merged, Ward
 from fishtrack.identity.gallery import Gallery
 from fishtrack.identity.gallery_file import read_album
@@ -20,7 +20,7 @@ from fishtrack.identity.portraits import Rules
 from fishtrack.kernels.records import Floats, Image, Records
 from fishtrack.kernels.rows import DET_INDEX, ID
 from fishtrack.methods import METHODS
-from fishtrack.methods.base import NO_VIEW, View
+from fishtrack.methods.base import NO_VIEW, Setting, View
 from fishtrack.methods.guppy import GuppyOptions
 from fishtrack.options import OptionError, check_choice, check_number
 from fishtrack.tracks import UNKNOWN, Correction, LabelledTracks, Tracks
@@ -78,6 +78,9 @@ class Tracker:
         self.method, self.fps, self.count = method, float(fps), count
         self.options = kind.OPTIONS.from_keywords(method, options)
         self._class_states = states_of(classes, states)
+        has_states = any(state != UNKNOWN for state in self._class_states)
+        still = sum(1 << i for i, state in enumerate(self._class_states[:63]) if state in (DEAD, TURNED_OVER))
+        self._setting = Setting(self.fps, count, has_states, still)
         self._album = None if gallery is None else read_album(gallery)
         self._lock = Lock()
         self.reset()
@@ -123,9 +126,9 @@ class Tracker:
 
     def reset(self) -> None:
         """Forget everything that was tracked. The next fish gets id 1."""
-        has_states = any(state != UNKNOWN for state in self._class_states)
+        has_states = self._setting.has_states
         with self._lock:
-            self._method = METHODS[self.method](self.options, self.fps, self.count, has_states)
+            self._method = METHODS[self.method](self.options, self._setting)
             self.gallery = Gallery(self._gallery_rules(), self._album)
             threshold_of = self._threshold_of if getattr(self.options, "priority", False) else None
             self._ward = Ward(self._class_states, threshold_of, self.options.window) if has_states else None

@@ -47,7 +47,7 @@ class Change(NamedTuple):
     kind: str
     level: int
     is_alert: bool
-    count: int = 0
+    count: int = 0  # type: ignore[assignment]
     ids: Sequence[int] = ()
 
 

@@ -5,19 +5,22 @@ import numpy as np
 from fishtrack.identity.chains import EARLIER, LATER, NONE, Footage, list_chains
 from fishtrack.kernels.assignment import best_matches
 from fishtrack.kernels.records import Floats, Integers, Records
-from fishtrack.methods.roster import merit
+from fishtrack.methods.roster import may_lie_still, merit
 
 SETTLING_TIME = 1.0  # seconds; a chain much shorter than this has little to show for itself
 LONG_VACANCY = 10.0  # seconds
 UNUSED_ID_COST = 8.0
+EXCUSED = 1.3  # stands for the roaming of a dead fish: more than any reflection's, so that it is not lost
 
 
-def drop_surplus(footage: Footage, links: Records, count: int) -> None:
+def drop_surplus(footage: Footage, links: Records, count: int, still_classes: int) -> None:
     """Drop detections until at most `count` chains span any frame. The most fish-like chains stay."""
     chains, chain_of = list_chains(footage.boxes, links)
     spans = chains["last_frame"] - chains["first_frame"] + 1
     presence = chains["strength"] / (spans + SETTLING_TIME / footage.frame_time)
-    merits = merit(presence, np.minimum(chains["roamed"], 1.0))
+    roamed = np.minimum(chains["roamed"], 1.0)
+    roamed[[may_lie_still(class_id, still_classes) for class_id in chains["class_id"].tolist()]] = EXCUSED
+    merits = np.array(list(map(merit, presence, roamed)))
     taken = np.zeros(len(footage.times), np.int64)
     for c in np.argsort(-merits, kind="stable"):
         frames = slice(chains["first_frame"][c], chains["last_frame"][c] + 1)

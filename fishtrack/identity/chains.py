@@ -22,7 +22,17 @@ LINK = record(
 )
 
 # Detections `first` to `last` by way of the links, and how far they strayed, in body sizes.
-CHAIN = record(first=int, last=int, first_frame=int, last_frame=int, strength=float, roamed=float)
+# `class_id` is the class of most of them, if there is one, by Boyer and Moore's vote.
+CHAIN = record(
+    first=int,
+    last=int,
+    first_frame=int,
+    last_frame=int,
+    strength=float,
+    roamed=float,
+    class_id=float,
+    lead=int,
+)
 
 
 class Footage(NamedTuple):
@@ -97,6 +107,9 @@ def list_chains(boxes: Records, links: Records) -> tuple[Records, Integers]:
         first = boxes[chain.first]
         chain.last, chain.last_frame = d, link.frame
         chain.strength += link.strength
+        if chain.first == d or chain.lead == 0:
+            chain.class_id, chain.lead = box.class_id, 0
+        chain.lead += 1 if box.class_id == chain.class_id else -1
         # Both edges must have moved: a ghost's box may well grow and shrink.
         across = min(abs(box.x1 - first.x1), abs(box.x2 - first.x2))
         down = min(abs(box.y1 - first.y1), abs(box.y2 - first.y2))

@@ -12,6 +12,7 @@ from fishtrack.identity.ghosts import drop_ghosts
 from fishtrack.identity.relink import DOUBT, LONGEST_LINK, relink
 from fishtrack.kernels.dynamics import DYNAMICS, first_dynamics
 from fishtrack.kernels.records import Floats, Integers, Records
+from fishtrack.methods.base import Setting
 
 Progress = Callable[[int, int], None]
 
@@ -35,7 +36,7 @@ class Linked(NamedTuple):
     doubts: Records
 
 
-def link_again(footage: Footage, first_ids: Integers, count: int | None, progress: Progress | None) -> Linked:
+def link_again(footage: Footage, first_ids: Integers, setting: Setting, progress: Progress | None) -> Linked:
     dynamics = np.zeros(1, DYNAMICS)
     first_dynamics(dynamics[0])
     links = link_by_id(footage, first_ids, LONGEST_LINK, dynamics)
@@ -48,8 +49,8 @@ def link_again(footage: Footage, first_ids: Integers, count: int | None, progres
             if progress is not None:
                 progress((round_ * frames + done) // 2, frames)
         drop_ghosts(footage, links)
-    if count is not None:
-        census.drop_surplus(footage, links, count)
+    if (count := setting.count) is not None:
+        census.drop_surplus(footage, links, count, setting.still_classes)
     chains, chain_of = list_chains(footage.boxes, links)
     chain_ids = np.arange(1, len(chains) + 1) if count is None else census.share_ids(footage, chains, count)
     return Linked(np.append(chain_ids, 0)[chain_of], links, dynamics, np.concatenate(doubts))

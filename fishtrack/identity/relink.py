@@ -26,18 +26,18 @@ BLOCK = 200_000  # detections that are swept at a time, which bounds the memory
 
 # Worths and costs are log odds.
 LINK_WORTH = 2.5
-LINK_SCORE_WORTH = 1.4
+LINK_SCORE_WORTH = 1.7
 TRUST_WORTH = 2.2  # for each end that is a fish beyond doubt
 JOIN_WORTH = 11.5  # more when both are, since fish do not vanish
 TRUST_TIME = 0.3  # seconds of strong boxes that put it beyond doubt
 TRUST_STRENGTH = 0.4
 LINK_GAP_COST = 3.2
 LINK_ABSENCE_COST = 0.6  # for each second
-VELOCITY_WEIGHT = 0.55
+VELOCITY_WEIGHT = 0.45
 VELOCITY_TAILS = 4.0
 USUAL_SPEED = 1.6  # body sizes a second
 BUILD_MEMORY = 2.5  # seconds
-BUILD_WEIGHT = 5.0
+BUILD_WEIGHT = 7.0
 LINK_GATE = 3.0  # standard deviations
 LINK_RADIUS = 10.0  # body sizes
 MERGE_WEIGHT = 1.5
@@ -182,7 +182,7 @@ def _place_windows(
         _place_gate(targets[j], end.motion, 0.0)
     for i, end in enumerate(behind):
         following, motion = links[end.detection].neighbours[direction], end.motion
-        reach = LINK_RADIUS * motion.size * end.trust
+        reach = LINK_RADIUS * motion.body * end.trust
         if following != NONE:
             x, y = centre(boxes[following])
             reach = max(abs(x - motion.x.value), abs(y - motion.y.value))
@@ -192,7 +192,7 @@ def _place_windows(
 @loop
 def _place_gate(box: Record, motion: Record, least: float) -> None:
     spread = LINK_GATE * math.sqrt(max(motion.x.variance, motion.y.variance))
-    reach = max(motion.size / 2 + min(spread, LINK_RADIUS * motion.size), least)
+    reach = max(motion.body / 2 + min(spread, LINK_RADIUS * motion.body), least)
     place(box, motion.x.value, motion.y.value, 2 * reach, 2 * reach)
 
 
@@ -206,7 +206,7 @@ def _gain(one: Record, other: Record, links: Records, frame_time: float) -> floa
     width, height = b.log_width.value - a.log_width.value, b.log_height.value - a.log_height.value
     width_variance = a.log_width.variance + b.log_width.variance
     height_variance = a.log_height.variance + b.log_height.variance
-    area = a.size * b.size
+    area = a.body * b.body
     x, x_variance, x_speed, x_speed_variance = disagreement(a.x, b.x)
     y, y_variance, y_speed, y_speed_variance = disagreement(a.y, b.y)
     x_noise, y_noise = model.edge_noise(width, math.sqrt(area)), model.edge_noise(height, math.sqrt(area))
@@ -315,7 +315,7 @@ def _pass(
         seen = model.sighting_of(footage.boxes[d], strength, float(links[d].merged))
         if end.detection == NONE:
             model.begin(end.motion, seen, footage.frame_time, dynamics)
-            end.trust, end.build = 0.0, math.log(seen.size)
+            end.trust, end.build = 0.0, math.log(seen.body)
         else:
             teaches = (
                 is_learning
@@ -325,7 +325,7 @@ def _pass(
             )
             model.absorb(end.motion, seen, dynamics, teaches)
             end.build = model.blend(
-                end.build, math.log(seen.size), footage.frame_time, min(BUILD_MEMORY, end.motion.age)
+                end.build, math.log(seen.body), footage.frame_time, min(BUILD_MEMORY, end.motion.age)
             )
         trust = end.trust + min(footage.frame_time, 0.1) * (strength - TRUST_STRENGTH) / TRUST_TIME
         end.detection, end.trust = d, min(max(trust, 0.0), 1.0)

@@ -17,7 +17,7 @@ LONGEST_FILL = 0.9  # seconds
 USUAL_ERROR = 5.0  # a squared standardised disagreement of the two filters, beyond which the fish darted
 # Factors on the jitter that was learnt for matching. More smooths more.
 CENTRE_SMOOTHING = 0.5
-SHAPE_SMOOTHING = 2.5
+SHAPE_SMOOTHING = 3.5
 
 
 @entry

@@ -8,7 +8,7 @@ from fishtrack.kernels.records import Record, Records, record
 # What the scene believes before it has learnt, the bounds of what it may learn, and how fast it does.
 FIRST_CENTRE_DRIVE = 1.8
 FIRST_SHAPE_DRIVE = 3.5
-LEAST_DRIVE = 0.03
+LEAST_DRIVE = 0.04
 MOST_DRIVE = 1e4
 LEAST_JITTER = 0.028
 MOST_JITTER = 0.3

@@ -14,28 +14,29 @@ from fishtrack.kernels.jit import loop
 from fishtrack.kernels.records import Record, record
 
 # Seconds for which things are remembered.
-SPEED_MEMORY = 3.5
+SPEED_MEMORY = 3.0
 TURN_MEMORY = 0.2  # the rate at which the box changes shape
 SIZE_MEMORY = 0.4
-SCORE_MEMORY = 0.4
+SCORE_MEMORY = 0.5
 AGITATION_MEMORY = 0.1
 
 # Seconds squared: how much a coordinate wanders by itself, beside what its velocity explains.
-CENTRE_WANDER = 0.008
-SHAPE_WANDER = 0.16
+CENTRE_WANDER = 0.007
+SHAPE_WANDER = 0.2
 
 # Student-t degrees of freedom. Heavy tails allow for a dart.
 CENTRE_TAILS = 4.0
 SHAPE_TAILS = 3.0
 
-SHAPE_WEIGHT = 0.7  # width and height are less independent than the model takes them to be
-SCORE_WEIGHT = 7.0  # the cost of a score that differs from the track's own by the whole scale
+SHAPE_WEIGHT = 0.66  # width and height are less independent than the model takes them to be
+SCORE_WEIGHT = 6.7  # the cost of a score that differs from the track's own by the whole scale
 EDGE_NOISE = 0.35  # when a box grows, one edge may have moved, and the centre with it
-LOW_SCORE_NOISE = 1.4  # how much noisier a box with no score at all is than a typical one
+LOW_SCORE_NOISE = 1.2  # how much noisier a box with no score at all is than a typical one
 MERGED_NOISE = 10.0  # a box around two fish says little about either
 OUTLIER_DOUBT = 0.3  # the share of a large surprise that is put down to the detector, not to a dart
 CALMEST = 0.25  # the least agitation of a resting fish, against the scene's 1
 
+LEAP = 0.7  # body sizes; a sharp box that is this far from the prediction sets the velocity afresh
 SURGE_FROM = 8.0  # a surprise is large from this many times the expected variance
 SURGE = 0.5  # the share of a large surprise that is put down to a change of speed
 
@@ -57,7 +58,7 @@ class Sighting(NamedTuple):
     height: float
     log_width: float
     log_height: float
-    size: float
+    body: float  # the root mean square of width and height
     strength: float  # its score over the detector's usual one
     blur: float  # a factor on its variance
 
@@ -65,7 +66,7 @@ class Sighting(NamedTuple):
 # `agitation` scales this fish's drive against the scene's. `errors` are its last standardised surprises.
 MOTION = record(
     x=kalman.AXIS, y=kalman.AXIS, log_width=kalman.AXIS, log_height=kalman.AXIS,
-    size=float, agitation=float, strength=float, age=float, unseen=float, errors=(float, (4,)),
+    body=float, agitation=float, strength=float, age=float, unseen=float, errors=(float, (4,)),
 )  # fmt: skip
 
 
@@ -130,15 +131,15 @@ def usable_step(seconds: float) -> float:
 
 @loop
 def begin(motion: Record, seen: Sighting, frame_time: float, dynamics: Record) -> None:
-    speed = (FIRST_SPEED**2 + (FIRST_STEP / frame_time) ** 2) * seen.size**2
-    kalman.start(motion.x, seen.x, dynamics.x.jitter * seen.blur * seen.width * seen.size, speed)
-    kalman.start(motion.y, seen.y, dynamics.y.jitter * seen.blur * seen.height * seen.size, speed)
+    speed = (FIRST_SPEED**2 + (FIRST_STEP / frame_time) ** 2) * seen.body**2
+    kalman.start(motion.x, seen.x, dynamics.x.jitter * seen.blur * seen.width * seen.body, speed)
+    kalman.start(motion.y, seen.y, dynamics.y.jitter * seen.blur * seen.height * seen.body, speed)
     width, height = dynamics.log_width, dynamics.log_height
     kalman.start(motion.log_width, seen.log_width, width.jitter * seen.blur, width.drive * TURN_MEMORY / 2)
     kalman.start(
         motion.log_height, seen.log_height, height.jitter * seen.blur, height.drive * TURN_MEMORY / 2
     )
-    motion.size, motion.agitation, motion.strength = seen.size, 1.0, seen.strength
+    motion.body, motion.agitation, motion.strength = seen.body, 1.0, seen.strength
     motion.age = motion.unseen = 0.0
     for axis in range(4):
         motion.errors[axis] = 0.0
@@ -147,7 +148,7 @@ def begin(motion: Record, seen: Sighting, frame_time: float, dynamics: Record) -
 @loop
 def predict(motion: Record, steps: tuple[float, Stride, Stride], dynamics: Record) -> None:
     seconds, centre_step, shape_step = steps
-    scale = motion.size**2 * motion.agitation
+    scale = motion.body**2 * motion.agitation
     advance(motion.x, centre_step, dynamics.x.drive * scale)
     advance(motion.y, centre_step, dynamics.y.drive * scale)
     turning = math.sqrt(motion.agitation)
@@ -180,8 +181,8 @@ def edge_noise(growth: float, extent: float) -> float:
 
 @loop
 def _noises(motion: Record, seen: Sighting, dynamics: Record) -> tuple[float, float, float, float]:
-    x = dynamics.x.jitter * seen.blur * seen.width * seen.size
-    y = dynamics.y.jitter * seen.blur * seen.height * seen.size
+    x = dynamics.x.jitter * seen.blur * seen.width * seen.body
+    y = dynamics.y.jitter * seen.blur * seen.height * seen.body
     return (
         x + edge_noise(seen.log_width - motion.log_width.value, seen.width),
         y + edge_noise(seen.log_height - motion.log_height.value, seen.height),
@@ -208,7 +209,7 @@ def cost(motion: Record, seen: Sighting, dynamics: Record) -> float:
     x, y = x + motion.x.variance, y + motion.y.variance
     width, height = width + motion.log_width.variance, height + motion.log_height.variance
     return mismatch(
-        x * y * width * height / seen.size**4,
+        x * y * width * height / seen.body**4,
         (seen.x - motion.x.value) ** 2 / x + (seen.y - motion.y.value) ** 2 / y,
         (seen.log_width - motion.log_width.value) ** 2 / width
         + (seen.log_height - motion.log_height.value) ** 2 / height,
@@ -228,6 +229,9 @@ def absorb(motion: Record, seen: Sighting, dynamics: Record, teaches: bool) -> N
     shape_spread = (SHAPE_TAILS + width**2 + height**2) / (SHAPE_TAILS + 2)
 
     surge = SURGE * max(min(centre_spread, 1e4) - SURGE_FROM, 0.0)
+    leap = math.hypot(seen.x - motion.x.value, seen.y - motion.y.value)
+    if leap > LEAP * motion.body and centre_spread > 2 and seen.blur < 2:
+        surge = max(surge, leap**2 / (motion.x.variance + motion.y.variance))
     _correct(motion.x, seen.x, x_noise, centre_spread, surge, motion.unseen)
     _correct(motion.y, seen.y, y_noise, centre_spread, surge, motion.unseen)
     _correct(motion.log_width, seen.log_width, width_noise, shape_spread, 0.0, motion.unseen)
@@ -243,7 +247,7 @@ def absorb(motion: Record, seen: Sighting, dynamics: Record, teaches: bool) -> N
     gap, motion.unseen = motion.unseen, 0.0
     agitation = motion.agitation * (x**2 + y**2) / (2 * centre_spread)
     motion.agitation = min(max(blend(motion.agitation, agitation, gap, AGITATION_MEMORY), CALMEST), 1e3)
-    motion.size = blend(motion.size, seen.size, gap, min(SIZE_MEMORY, motion.age))
+    motion.body = blend(motion.body, seen.body, gap, min(SIZE_MEMORY, motion.age))
     motion.strength = blend(motion.strength, seen.strength, gap, SCORE_MEMORY)
 
 

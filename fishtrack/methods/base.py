@@ -44,6 +44,16 @@ class MethodOptions(Options):
     """[f_t] Report the gravest state of this frame and so many before it. None weighs the evidence."""
 
 
+@dataclass(frozen=True)
+class Setting:
+    """What the caller has said about the scene."""
+
+    fps: float
+    count: int | None
+    has_states: bool
+    still_classes: int  # a bit for each class of fish that is expected to lie still
+
+
 class View(NamedTuple):
     """A frame, the look of each detection in it, and the gallery's portraits, as far as there are any."""
 
@@ -64,7 +74,7 @@ class Method:
     TRACK: ClassVar[np.dtype[Any]]
     SCENE: ClassVar[np.dtype[Any]]
 
-    def __init__(self, options: Any, fps: float, count: int | None, has_states: bool) -> None:
+    def __init__(self, options: Any, setting: Setting) -> None:
         self.options = options
         self.tracks = np.zeros(64, self.TRACK)
         self.scenes = np.zeros(1, self.SCENE)  # an array of one, so that kernels can write to it

@@ -16,7 +16,16 @@ from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Record, Records, record
 from fishtrack.kernels.rows import COLUMNS, write_row
 from fishtrack.kernels.votes import VOTES, open_vote, vote
-from fishtrack.methods.base import ACCEPTED, SCENE_FIELDS, TOO_CROWDED, Method, MethodOptions, View, admit
+from fishtrack.methods.base import (
+    ACCEPTED,
+    SCENE_FIELDS,
+    TOO_CROWDED,
+    Method,
+    MethodOptions,
+    Setting,
+    View,
+    admit,
+)
 from fishtrack.options import OptionError, option
 
 
@@ -79,12 +88,12 @@ class ByteTrack(Method):
     TRACK = TRACK
     SCENE = SCENE
 
-    def __init__(self, options: ByteTrackOptions, fps: float, count: int | None, has_states: bool) -> None:
-        if count is not None:
+    def __init__(self, options: ByteTrackOptions, setting: Setting) -> None:
+        if setting.count is not None:
             raise OptionError("bytetrack cannot use a count: leave it out, or choose the fish method")
-        super().__init__(options, fps, count, has_states)
+        super().__init__(options, setting)
         scene = self.scene
-        scene.fps, scene.max_frames_lost = fps, int(fps / 30 * options.track_buffer)
+        scene.fps, scene.max_frames_lost = setting.fps, int(setting.fps / 30 * options.track_buffer)
         scene.track_thresh, scene.match_thresh = options.track_thresh, options.match_thresh
         scene.detection_thresh, scene.per_class = options.detection_thresh, options.per_class
 

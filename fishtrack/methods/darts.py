@@ -41,7 +41,7 @@ def catch_darts(
 
 @loop
 def _reach(motion: Record) -> float:
-    return motion.size * (1 + min(DART_SPEED * motion.unseen, LONGEST_DART))
+    return motion.body * (1 + min(DART_SPEED * motion.unseen, LONGEST_DART))
 
 
 @loop
@@ -60,6 +60,6 @@ def _weigh(pairs: Records, tracks: Records, boxes: Records, scene: Record) -> No
         track, box = tracks[pair.row], boxes[pair.column]
         motion, (x, y), (width, height) = track.motion, centre(box), size(box)
         distance = math.hypot(x - motion.x.value, y - motion.y.value) / _reach(motion)
-        growth = math.log((width**2 + height**2) / (2 * motion.size**2)) / 2
+        growth = math.log((width**2 + height**2) / (2 * motion.body**2)) / 2
         is_barred = scene.per_class and box.class_id != track.box.class_id
         pair.gain = 0.0 if is_barred else 1 - distance**2 - 2 * growth**2

@@ -16,7 +16,16 @@ from fishtrack.kernels.records import Floats, Record, Records, record
 from fishtrack.kernels.rows import COLUMNS, NO_DETECTION, write_row
 from fishtrack.kernels.votes import VOTES, open_vote, vote
 from fishtrack.methods import roster
-from fishtrack.methods.base import ACCEPTED, SCENE_FIELDS, TOO_CROWDED, Method, MethodOptions, View, admit
+from fishtrack.methods.base import (
+    ACCEPTED,
+    SCENE_FIELDS,
+    TOO_CROWDED,
+    Method,
+    MethodOptions,
+    Setting,
+    View,
+    admit,
+)
 from fishtrack.methods.darts import FREE_OVERLAP, catch_darts
 from fishtrack.options import option
 
@@ -52,6 +61,7 @@ SCENE = record(
     last_elapsed=float,
     dynamics=DYNAMICS,
     count=int,
+    still_classes=int,
     memory=float,
     predict=float,
     per_class=bool,
@@ -68,30 +78,30 @@ _NOTE = record(
 )
 
 # Gains and costs are log likelihood ratios.
-MATCH_WORTH = 6.5  # a detection that fits, against clutter
-WORTH_OF_SCORE = 2.6
+MATCH_WORTH = 6.1  # a detection that fits, against clutter
+WORTH_OF_SCORE = 3.0
 GAP_COST = 1.8
 GATE = 4.0  # standard deviations
 WIDEST_GATE = 8.0  # body sizes
-COASTING = 1.5  # seconds; after that a lost fish can only return through a new track
+COASTING = 2.4  # seconds; after that a lost fish can only return through a new track
 CLASS_COST = 3.0  # so that a dead fish does not lose its id to a healthy one that swims over it
 HABIT_TIME = 2.0  # seconds
 TENTATIVE_COST = 3.3
 
 # A new track gathers evidence: for each second, its strength less what clutter has.
 CLUTTER_STRENGTH = 0.64
-PERSISTENCE_BONUS = 0.6  # for each second of age, since clutter does not last
+PERSISTENCE_BONUS = 0.9  # for each second of age, since clutter does not last
 FULL_AGE = 0.3
 DUPLICATE_PENALTY = 1.15
-CONFIRMING_EVIDENCE = 0.06
+CONFIRMING_EVIDENCE = 0.08
 LONGEST_VOTE = 0.1  # seconds that one frame can count for
 WEAKEST_BIRTH = 0.28
 WEAKEST_AT_ONCE = 0.7  # in the first frame, boxes this strong are fish at once
 TENTATIVE_MEMORY = 0.14
 
 WEAKEST_SHOWN = 0.35
-FILTER_SHARE = 0.2  # the reported box lies this far from the detection towards the filter's
-VAGUEST_SHOWN = 0.13  # body sizes
+FILTER_SHARE = 0.15  # the reported box lies this far from the detection towards the filter's
+VAGUEST_SHOWN = 0.11  # body sizes
 
 
 class Fish(Method):
@@ -99,11 +109,12 @@ class Fish(Method):
     TRACK = TRACK
     SCENE = SCENE
 
-    def __init__(self, options: FishOptions, fps: float, count: int | None, has_states: bool) -> None:
-        super().__init__(options, fps, count, has_states)
+    def __init__(self, options: FishOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
         scene = self.scene
-        scene.count, scene.per_class = count or 0, options.per_class
-        scene.memory, scene.predict, scene.last_elapsed = options.memory, options.predict, 1 / fps
+        scene.count, scene.per_class = setting.count or 0, options.per_class
+        scene.memory, scene.predict, scene.last_elapsed = options.memory, options.predict, 1 / setting.fps
+        scene.still_classes = setting.still_classes
         first_dynamics(scene.dynamics)
 
     def step(self, dets: Floats, elapsed: float, view: View) -> Floats | None:
@@ -144,7 +155,7 @@ def _step(
 
     _find_company(pairs, tracks, detections, matches, notes)
     catch_darts(tracks, detections, notes, columns, scene)
-    waiting = _follow_all(tracks, detections, notes, seconds, scene)
+    waiting = _follow_all(tracks, detections, notes, scene)
     waiting += _start_all(storage, columns, detections, notes, scene)
     learn(scene.dynamics)
     if waiting:
@@ -170,9 +181,9 @@ def _look_ahead(
         predictions[i] = track.motion
         motion = predictions[i]
         model.predict(motion, steps, scene.dynamics)
-        widest = WIDEST_GATE * motion.size
-        width = motion.size + 2 * min(GATE * math.sqrt(motion.x.variance), widest)
-        height = motion.size + 2 * min(GATE * math.sqrt(motion.y.variance), widest)
+        widest = WIDEST_GATE * motion.body
+        width = motion.body + 2 * min(GATE * math.sqrt(motion.x.variance), widest)
+        height = motion.body + 2 * min(GATE * math.sqrt(motion.y.variance), widest)
         is_in_play = track.motion.unseen <= COASTING and _is_remembered(track, scene)
         place(windows[i], motion.x.value, motion.y.value if is_in_play else FAR, width, height)
 
@@ -236,13 +247,7 @@ def _novelty(strength: float, duplicate: float, age: float) -> float:
 
 
 @loop
-def _follow_all(
-    tracks: Records,
-    detections: Records,
-    notes: Records,
-    seconds: float,
-    scene: Record,
-) -> int:
+def _follow_all(tracks: Records, detections: Records, notes: Records, scene: Record) -> int:
     """Update every track. Returns how many wait for an id."""
     waiting = 0
     for track in tracks:
@@ -256,7 +261,7 @@ def _follow_all(
             track.box.index = NO_DETECTION
             track.ended = not _is_remembered(track, scene)
         if scene.count:
-            roster.update_standing(track.standing, track.motion, strength, seconds)
+            roster.update_standing(track, strength, scene)
     return waiting
 
 
@@ -324,7 +329,7 @@ def _report_and_sweep(storage: Records, scene: Record, output: Floats) -> int:
         if track.ended:
             continue
         motion = track.motion
-        is_certain = motion.x.variance + motion.y.variance < 2 * (VAGUEST_SHOWN * motion.size) ** 2
+        is_certain = motion.x.variance + motion.y.variance < 2 * (VAGUEST_SHOWN * motion.body) ** 2
         is_placed = motion.unseen == 0 or (motion.unseen <= min(scene.predict, COASTING) and is_certain)
         if track.id != roster.NO_ID and is_placed and motion.strength > WEAKEST_SHOWN:
             write_row(output, shown, track.box, track.id)

@@ -20,7 +20,16 @@ from fishtrack.kernels.neighbours import FAR, touching_pairs
 from fishtrack.kernels.records import Floats, Image, Record, Records, record
 from fishtrack.kernels.rows import COLUMNS, MAX_VALUE, read_detections, write_row
 from fishtrack.kernels.votes import VOTES, open_vote, vote
-from fishtrack.methods.base import ACCEPTED, SCENE_FIELDS, TOO_CROWDED, Method, MethodOptions, View, admit
+from fishtrack.methods.base import (
+    ACCEPTED,
+    SCENE_FIELDS,
+    TOO_CROWDED,
+    Method,
+    MethodOptions,
+    Setting,
+    View,
+    admit,
+)
 from fishtrack.options import OptionError, check_number, option
 
 ImageHasher = Callable[[Any], Any]
@@ -82,13 +91,13 @@ class Guppy(Method):
     SCENE = SCENE
     NEEDS_FRAMES = True
 
-    def __init__(self, options: GuppyOptions, fps: float, count: int | None, has_states: bool) -> None:
-        super().__init__(options, fps, count, has_states)
+    def __init__(self, options: GuppyOptions, setting: Setting) -> None:
+        super().__init__(options, setting)
         scene = self.scene
-        scene.count, scene.alpha, scene.omega = count or 0, options.alpha, options.omega
+        scene.count, scene.alpha, scene.omega = setting.count or 0, options.alpha, options.omega
         scene.store_after, scene.compensation = options.store_after, options.compensation
         # With health classes, the priority rule has already applied each state's own threshold.
-        scene.least_score = -math.inf if has_states and options.priority else options.healthy_thresh
+        scene.least_score = -math.inf if setting.has_states and options.priority else options.healthy_thresh
 
     def step(self, dets: Floats, elapsed: float, view: View) -> Floats | None:
         assert view.frame is not None

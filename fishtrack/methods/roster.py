@@ -37,8 +37,8 @@ BRIEFLY = 0.5  # seconds
 PRESENCE_MEMORY = 4.0
 WARM_UP = 1.0  # a new track starts as if it had been missed for this long
 HIDDEN_MEMORY = 30.0  # a fish that hides loses its standing only slowly
-ROAMING_BONUS = 0.6
-HOLDER_MARGIN = 0.1
+ROAMING_BONUS = 2.0
+HOLDER_MARGIN = 0.6
 
 
 @loop
@@ -48,17 +48,26 @@ def open_standing(standing: Record, seen: Sighting) -> None:
 
 
 @loop
-def update_standing(standing: Record, motion: Record, strength: float, seconds: float) -> None:
+def update_standing(track: Record, strength: float, scene: Record) -> None:
+    standing, motion = track.standing, track.motion
     memory = min(PRESENCE_MEMORY, motion.age + WARM_UP) if motion.unseen < BRIEFLY else HIDDEN_MEMORY
-    standing.presence = blend(standing.presence, strength, seconds, memory)
+    standing.presence = blend(standing.presence, strength, scene.frame_time, memory)
+    if may_lie_still(track.box.class_id, scene.still_classes):
+        standing.roamed = 1.0
     if standing.roamed < 1 and motion.unseen == 0:
         distance = math.hypot(motion.x.value - standing.first_x, motion.y.value - standing.first_y)
-        standing.roamed = min(max(standing.roamed, distance / motion.size), 1.0)
+        standing.roamed = min(max(standing.roamed, distance / motion.body), 1.0)
+
+
+@loop
+def may_lie_still(class_id: float, still_classes: int) -> bool:
+    """A dead fish need not move to count as a fish."""
+    return 0 <= class_id < 63 and still_classes >> int(class_id) & 1 == 1
 
 
 @loop
 def merit(presence: float, roamed: float) -> float:
-    """How much like a fish a track is. Moving counts, but a steady still fish beats a flickering ghost."""
+    """How much like a fish a track is. The steadiest ghosts never move, so moving counts for much."""
     return presence * (1 + ROAMING_BONUS * roamed)
 
 
@@ -87,7 +96,7 @@ def _list_candidates(tracks: Records, scene: Record, waiting: Records, lost: Rec
             waiting[waiting_count].index = i
             waiting_count += 1
         elif track.id != NO_ID and track.detection == UNMATCHED:
-            reach = 8 * MAX_VALUE if scene.count else 2 * SEARCH_RADIUS * motion.size
+            reach = 8 * MAX_VALUE if scene.count else 2 * SEARCH_RADIUS * motion.body
             place(lost[lost_count], motion.x.value, motion.y.value, reach, reach)
             lost[lost_count].index = i
             lost_count += 1

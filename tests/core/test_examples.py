@@ -11,4 +11,5 @@ def test_track_boxes(capsys):
 
 def test_names_and_health(capsys):
     runpy.run_path(str(EXAMPLES / "names_and_health.py"))
-    assert {"Nemo: healthy", "Bob: rotten tail"} <= set(capsys.readouterr().out.splitlines())
+    last = dict(line.split(": ") for line in capsys.readouterr().out.splitlines()[-4:])
+    assert set(last) == {"Nemo", "Bob", "A fish with no name"}

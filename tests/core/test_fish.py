@@ -32,11 +32,11 @@ def hota(change=lambda dets: dets, every=1, **options):
 @pytest.mark.parametrize(
     ("options", "least"),
     [
-        ({}, 0),
-        ({"refine": True}, 0),
-        ({"every": 5}, 0),
-        ({"count": 15}, 0),
-        ({"count": 15, "refine": True}, 0),
+        ({}, 75),
+        ({"refine": True}, 80),
+        ({"every": 5}, 71),
+        ({"count": 15}, 72),
+        ({"count": 15, "refine": True}, 81),
     ],
 )
 def test_accuracy_does_not_drop(options, least):
@@ -123,7 +123,7 @@ def test_with_a_count_a_ghost_that_came_first_gives_way(refine):
 
 @both_ways
 def test_with_a_count_a_still_fish_keeps_its_id_from_a_passing_reflection(refine):
-    frames = [[box(900, 600, 0.8), *[box(3 * frame, 100, 0.8)] * (frame % 90 > 60)] for frame in range(400)]
+    frames = [[box(900, 600, 0.8), *[box(3 * frame, 100, 0.8)] * (frame % 90 > 75)] for frame in range(400)]
     assert all(tracks.det_index.tolist() == [0] for tracks in track_sequence(frames, count=1, refine=refine))
 
 

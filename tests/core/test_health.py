@@ -112,3 +112,10 @@ def test_boxes_must_fit_the_classes():
         Tracker(classes=CLASSES).update([box(5, 5, class_id=7)])
     with pytest.raises(ValueError, match="only 5 columns"):
         Tracker(classes=CLASSES).update(np.array([box(5, 5)])[:, :5])
+
+
+@pytest.mark.parametrize("refine", [False, True])
+def test_with_a_count_a_dead_fish_keeps_its_id_from_a_lasting_reflection(refine):
+    dets = [[box(900, 600, 0.7, DEAD), *[box(3 * t, 100, 0.8)] * (t > 60)] for t in range(400)]
+    results = track_sequence(dets, classes=CLASSES, count=1, refine=refine)
+    assert all(tracks.det_index.tolist() == [0] for tracks in results)
