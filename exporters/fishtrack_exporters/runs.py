@@ -87,7 +87,12 @@ def export_detector(
     if not overwrite:
         refuse_existing(output.parent, names)
     run = Checkpoint.load(checkpoint)
-    run.recipe = replace(run.recipe, size=size or run.recipe.size)
+    if size is not None:
+        if run.recipe.network == "faster-rcnn":
+            raise InputError(
+                "--size is for YOLOX. Faster R-CNN's anchors belong to the size of its training."
+            )
+        run.recipe = replace(run.recipe, size=size)
     if run.progress < 1:
         say(f"This run is only {run.progress:.0%} through its training.")
     images = _dataset_of(run, dataset, required=precision == "int8")

@@ -54,7 +54,7 @@ class Learner:
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
             loss = self.network.loss(images.permute(0, 3, 1, 2).float(), boxes)
         self.optimiser.zero_grad()
-        loss.backward()
+        loss.backward()  # type: ignore[no-untyped-call, unused-ignore]
         if not torch.nn.utils.clip_grad_norm_(self._parameters, _LARGEST_GRADIENT, foreach=True).isfinite():
             raise FishtrackError("Training diverged. Start again with a lower --learning-rate.")
         for group in self.optimiser.param_groups:

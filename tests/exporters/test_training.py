@@ -84,7 +84,7 @@ def test_faster_rcnn_learns_a_batch_and_exports(dataset, tmp_path):
     learner = training.Learner(network, recipe, torch.device("cpu"), bf16=False)
     sample = dataset.train[0]
     batch = [(read_image(sample.image)[::2, ::2], sample.boxes / (2, 2, 2, 2, 1))]
-    losses = [learner.learn(batch, rate=1e-4) for _ in range(40)]
+    losses = [learner.learn(batch, rate=3e-4 * (1 - step / 65)) for step in range(61)]
     assert np.mean(losses[-5:]) < losses[0] / 3
 
     weights = network.state_dict()
@@ -93,7 +93,9 @@ def test_faster_rcnn_learns_a_batch_and_exports(dataset, tmp_path):
     )
     export_detector(tmp_path / "checkpoint.pt", tmp_path / "rcnn.onnx")
     for runtime in RUNTIMES:
-        assert score(detect(tmp_path / "rcnn.onnx", [sample], runtime), [sample], CLASSES).mean.ap50 > 90
+        mean = score(detect(tmp_path / "rcnn.onnx", [sample], runtime), [sample], CLASSES).mean
+        assert mean.recall == 100
+        assert mean.ap50_95 > 50
 
 
 @pytest.mark.parametrize(("name", "precision"), [("ir.xml", "fp32"), ("half.onnx", "fp16")])
@@ -144,6 +146,12 @@ def test_an_interrupted_run_ends_as_if_it_had_not_been(dataset, tmp_path, monkey
     assert steps == [4, 5, 6]
     assert resumed.losses == whole.losses
     assert all(torch.equal(resumed.weights[name], weight) for name, weight in whole.weights.items())
+
+
+def test_a_batch_with_no_fish_is_learnt_from():
+    learner = training.Learner(training.build_network(BRIEF, 2), BRIEF, torch.device("cpu"), bf16=False)
+    batch = [(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8), np.empty((0, 5)))] * 2
+    assert learner.learn(batch, rate=0.01) > learner.learn(batch, rate=0.01)
 
 
 def test_a_time_budget_ends_the_run(dataset, tmp_path):
