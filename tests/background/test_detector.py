@@ -174,6 +174,13 @@ def test_a_faint_reflection_scores_low_and_count_drops_it():
     assert len(detect(frames, count=3)[40]) == 3
 
 
+def test_a_frond_that_sways_into_view_is_no_fish():
+    frames, truth = drawn([lambda n, y=y: (50 + 4 * n, y, 0, 80) for y in (50, 120, 190)], 90)
+    for frame in frames[80:]:
+        frame[280:304, 200:260:4] = frame[280:304, 201:260:4] = frame[304, 200:258] = 70
+    assert f1(truth, detect(frames)) == 1
+
+
 @pytest.mark.parametrize("calibrate", [True, False])
 def test_an_empty_tank_has_no_fish(calibrate):
     frames = [noisy(frame, number) for number, frame in enumerate(filmed(0)[0][:70])]

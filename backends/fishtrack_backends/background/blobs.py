@@ -14,10 +14,10 @@ RUN = record(y=np.int32, start=np.int32, stop=np.int32, root=np.int32, next=np.i
 # The box, the centroid, and the long axis with the standard deviations along and across it.
 # `contrast` is how far, on average, its pixels exceed the margin. `outline` is the share of the blob's edge
 # that shows in the frame and not in the background: near 1 for a fish, a half for a shadow or a swaying leaf,
-# and 0 where the background is out of date. `score` is the caller's to fill in, and `first` is its first run.
+# and 0 where the background is out of date. It has `runs` runs, from `first`. The caller fills in `score`.
 BLOB = record(
     **dict.fromkeys(("x1", "y1", "x2", "y2", "x", "y", "angle", "major", "minor", "skew", "area"), float),
-    **dict.fromkeys(("contrast", "outline", "score"), float),
+    **dict.fromkeys(("contrast", "outline", "runs", "score"), float),
     first=int,
 )
 
@@ -124,13 +124,14 @@ def _measure(blob: Record, first: int, runs: Records, frame: Image, background: 
     empty, margin, width = background.image, background.margin, frame.shape[1]
     left, right, bottom = width, 0, 0
     area = sum_x = sum_y = sum_xx = sum_xy = sum_yy = 0.0
-    change = edge_now = edge_before = 0.0
+    change = edge_now = edge_before = blob.runs = 0.0
     index = first
     while index != END:
         run = runs[index]
         y, start, stop, index = int(run.y), int(run.start), int(run.stop), int(run.next)
         left, right, bottom = min(left, start), max(right, stop), max(bottom, y + 1)
         pixels, middle_x, middle_y = stop - start, (start + stop) / 2, y + 0.5
+        blob.runs += 1
         area += pixels
         sum_x += pixels * middle_x
         sum_y += pixels * middle_y

@@ -23,7 +23,8 @@ def scored(blobs: Records, species: Species) -> Records:
         size = math.sqrt(_ramp(blob.area / species.area, 0.0, 0.6))
         girth = _ramp(blob.minor / species.minor * species.major / blob.major, 0.1, 0.4)
         contrast = _ramp(blob.contrast / species.contrast, 0.05, 0.8)
-        blob.score = 0.98 * size * girth * contrast * _ramp(blob.outline, 0.3, 0.8)
+        solidity = _ramp(blob.area / blob.runs / species.minor, 0.6, 1.8)  # a fish has 3 or more, a frond 1
+        blob.score = 0.98 * size * girth * solidity * contrast * _ramp(blob.outline, 0.3, 0.8)
         if blob.score >= _LEAST_SCORE:
             blobs[kept] = blob
             kept += 1
