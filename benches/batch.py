@@ -1,6 +1,6 @@
 """Time `fishtrack batch` on many short clips, on one core and on two. It needs Linux, to confine a process.
 
-    python -m benches.batch [--clips 40] [--seconds 10] [--rounds 2]
+    python -m benches.batch [--clips 30] [--seconds 10] [--rounds 1]
 
 The clips are copies of one simulated 1280x720 film. Each time is the whole command's, with its start-up.
 """
@@ -35,9 +35,9 @@ def time_batch(clips: Path, output: Path, cores: list[int]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--clips", type=int, default=40)
+    parser.add_argument("--clips", type=int, default=30)
     parser.add_argument("--seconds", type=float, default=10)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1)
     arguments = parser.parse_args()
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2:

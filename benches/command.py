@@ -1,10 +1,10 @@
 """Time the whole `fishtrack track` command against decoding alone, and the readers and writers.
 
-    python -m benches.command [--frames 6000] [--rounds 3] [--rows 2000000]
+    python -m benches.command [--seconds 3] [--rounds 1] [--rows 1000000]
 
-Each clip is looped, forwards and backwards, to the length of a short recording. The command and both
-baselines run as processes of their own, in turn, so start-up counts on every side. The best round is shown.
-The difference between a long and a short clip gives the speed once start-up is paid for.
+Each clip's first frames are looped, forwards and backwards, until decoding them takes about `--seconds`.
+The command and both baselines run as processes of their own, in turn, and the best round is shown.
+Taking off the time for a single loop gives the speed without start-up, as for a long recording.
 """
 
 import argparse
@@ -14,10 +14,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import av
+import cv2
 import numpy as np
 
 from benches.data import DATA
@@ -28,6 +30,7 @@ from fishtrack.video.demo import film
 
 TARGET = 0.7  # of the speed of decoding alone
 HELP_TARGET = 0.3  # seconds
+LOOPED = 60  # frames
 REAL_CLIPS = ("zebrafish-8.avi", "zebrafish-14.mp4", "guppies-8.mp4", "planted-tank.mp4")
 
 # Decoding alone, in two senses: to arrays that a program can use, and to the decoder's own planes.
@@ -52,8 +55,8 @@ def there_and_back(clip: Path, path: Path) -> int:
     """Encode a clip forwards then backwards, so that it loops with no jump, in its own codec and bit rate."""
     with av.open(str(clip)) as source, av.open(str(path), "w") as output:
         video = source.streams.video[0]
-        frames = list(source.decode(video))
-        stream = output.add_stream(video.codec_context.name, 30, {"g": "30", "preset": "faster"})
+        frames = list(islice(source.decode(video), LOOPED))
+        stream = output.add_stream(video.codec_context.name, 30, {"g": "30", "preset": "veryfast"})
         stream.width, stream.height, stream.bit_rate = video.width, video.height, video.bit_rate
         for index, frame in enumerate(frames + frames[-2:0:-1]):
             frame.pts, frame.time_base, frame.pict_type = index, Fraction(1, 30), 0
@@ -80,22 +83,29 @@ def loop(clip: Path, path: Path, frames: int) -> int:
     return written
 
 
+def read_all(path: Path) -> None:
+    video = cv2.VideoCapture(str(path))
+    while video.read()[0]:
+        pass
+
+
 def clips(scratch: Path) -> Iterator[Path]:
-    film(Tank(seconds=8), scratch / "simulated-720p.mp4")
+    film(Tank(seconds=LOOPED / 30), scratch / "simulated-720p.mp4")
     yield scratch / "simulated-720p.mp4"
     yield from filter(Path.exists, (DATA / "video" / name for name in REAL_CLIPS))
 
 
-def time_command(scratch: Path, frames: int, rounds: int) -> None:
+def time_command(scratch: Path, duration: float, rounds: int) -> None:
     print(f"Frames a second, and the command's share of each baseline. The target is {TARGET:.0%}.")
     print(f"{'':30}{'frames':>8}{'fish':>6}{'track':>8}{'OpenCV read loop':>20}{'bare decoder':>20}")
     track = ("-m", "fishtrack.cli", "track", "-o", scratch / "results", "--overwrite")
     sides = (track, ("-c", READ_LOOP), ("-c", BARE_DECODER))
     short, long = scratch / "short.mp4", scratch / "long.mp4"
-    for clip in clips(scratch):
+    for number, clip in enumerate(clips(scratch)):
         few = there_and_back(clip, short)
-        many = loop(short, long, max(frames, 2 * few))
-        python(*track, short)  # fills Numba's cache
+        many = loop(short, long, round(few * max(duration / seconds(read_all, short), 2)))
+        if number == 0:
+            python(*track, long)  # fills Numba's cache
         times = [
             [[seconds(python, *side, video) for side in sides] for video in (short, long)]
             for _ in range(rounds)
@@ -104,12 +114,12 @@ def time_command(scratch: Path, frames: int, rounds: int) -> None:
         fish = json.loads((scratch / "results" / "run.json").read_text())["results"]["boxes"] / many
         for name, count, taken in (
             (clip.stem, many, whole),
-            ("  a short clip", few, brief),
-            ("  the frames between the two", many - few, whole - brief),
+            ("  without start-up", many - few, whole - brief),
         ):
             ours, *baselines = count / taken
             shares = "".join(f"{speed:13.0f} ({ours / speed:4.0%})" for speed in baselines)
             print(f"{name:30}{count:8}{fish:6.1f}{ours:8.0f}{shares}", flush=True)
+        print(f"  start-up and {few} frames: {brief[0]:.1f} s")
     quickest = min(seconds(python, "-m", "fishtrack.cli", "--help") for _ in range(5))
     print(f"--help: {quickest:.2f} s (target {HELP_TARGET})")
 
@@ -139,12 +149,14 @@ def time_formats(scratch: Path, rows: int, fish: int = 20) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--frames", type=int, default=6000, help="of each clip; 0 leaves the command out")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--rows", type=int, default=2_000_000, help="of each file; 0 leaves the files out")
+    parser.add_argument(
+        "--seconds", type=float, default=3, help="of decoding each clip; 0 leaves the command out"
+    )
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="of each file; 0 leaves the files out")
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
-        if options.frames:
-            time_command(Path(folder), options.frames, options.rounds)
+        if options.seconds:
+            time_command(Path(folder), options.seconds, options.rounds)
         if options.rows:
             time_formats(Path(folder), options.rows)
