@@ -25,7 +25,7 @@ def main():
     differences = [
         (int(ours) ^ int(naive.hash_string(naive.crop(frame, box)), 2)).bit_count()
         for frame, dets in stills()
-        for ours, box in zip(hash_boxes(frame, dets), dets, strict=True)
+        for ours, box in zip(hash_boxes.call(frame, dets), dets, strict=True)
     ]
     median, most = np.percentile(differences, [50, 95])
     print(

@@ -64,7 +64,7 @@ class Recording(Tracker):
             return results
 
     def _remember(self, step: Step) -> None:
-        boxes, ids = keep_frame(step.dets, step.rows)
+        boxes, ids = keep_frame.call(step.dets, step.rows)
         if step.looks is not None:
             looks = step.looks[boxes["index"]]
             self._looked_at += (np.flatnonzero(looks["clean"]) + len(self._ids)).tobytes()

@@ -7,7 +7,7 @@ import numpy as np
 
 from fishtrack.kernels.boxes import centre, size
 from fishtrack.kernels.dynamics import score_level, strength_of
-from fishtrack.kernels.jit import entry, loop
+from fishtrack.kernels.jit import Direct, entry, loop
 from fishtrack.kernels.records import Floats, Integers, Records, record
 from fishtrack.kernels.rows import DET_INDEX, ID, read_detections
 
@@ -44,7 +44,7 @@ class Footage(NamedTuple):
     frame_time: float
 
 
-@entry
+@Direct
 def keep_frame(dets: Floats, tracks: Floats) -> tuple[Records, Integers]:
     """Return a frame's usable detections, and the id that each was given, or 0."""
     boxes, _ = read_detections(dets)

@@ -16,8 +16,6 @@ from fishtrack.kernels.records import Floats, Image, Integers, Records
 from fishtrack.ledger import Ledger
 
 ABSENT_KEPT = 200
-LIGHT_TOLERANCE = 0.04  # a smaller change is noise, or fish moving about
-DARKEST = 16  # a channel darker than this says nothing about the light
 ANOTHER_DAY = 0.35  # the distance that a fish may always be from its saved portrait
 NAME_MARGIN = 0.8  # a name's distance must be below this share of the next name's
 
@@ -74,8 +72,7 @@ class Gallery:
             or self.frame == 0
         ):
             return None
-        self._follow_light(frame)
-        return describe(frame, dets, self._light, rules.adaptive)
+        return describe.call(frame, dets, self._usual_light, self._light, rules.adaptive)
 
     def review(self, ids: Integers, indices: Integers, looks: Records | None, time: float) -> dict[int, int]:
         """Take in a frame's tracks. Returns the ids that are to be exchanged, old to new."""
@@ -83,7 +80,7 @@ class Gallery:
         self._present = self._ledger.places(ids)
         if looks is None:
             return {}
-        study(self.portraits, self._present, indices, looks, self.frame, time, self.rules)
+        study.call(self.portraits, self._present, indices, looks, self.frame, time, self.rules)
         if self.frame % self.rules.check_period:
             return {}
         moves = find_moves(self.portraits, self._present, self.rules)
@@ -108,19 +105,6 @@ class Gallery:
         self._recognised[name] = distance
         self.names = {other: old for other, old in self.names.items() if old != name} | {track_id: name}
         self._ledger.pinned = set(self.names)
-
-    def _follow_light(self, frame: Image) -> None:
-        """Keep the gains that bring the frame's median colour back to what it first was."""
-        grid = frame[:: max(len(frame) // 16, 1), :: max(frame.shape[1] // 16, 1), :3]
-        levels = np.sort(grid.reshape(-1, grid.shape[2]), axis=0, kind="stable")
-        level = levels[len(levels) // 2].tolist() * (3 // grid.shape[2])
-        for channel, now in enumerate(level):
-            if now < DARKEST:
-                continue
-            self._usual_light[channel] = self._usual_light[channel] or now
-            gain = self._usual_light[channel] / now
-            if abs(gain / self._light[channel] - 1) > LIGHT_TOLERANCE:
-                self._light[channel] = gain
 
     def _recognise(self) -> None:
         """Give the saved names to the fish in view that clearly look like them."""

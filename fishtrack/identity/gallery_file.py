@@ -70,4 +70,7 @@ def _album_of(content: dict[str, Any]) -> Album:
             raise ValueError(f"{name} does not have 1 to {MAX_VIEWS} histograms that each add up to 1")
         portrait["views"][: len(histograms)], portrait["stored"] = np.sqrt(histograms), len(histograms)
         portrait["limit"] = float(fish["limit"])
-    return Album(names, portraits, np.array(content["light"], float).reshape(3))
+    light = np.array(content["light"], float).reshape(3)
+    if not ((light >= 0) & (light <= 255)).all():
+        raise ValueError("its light is not three levels from 0 to 255")
+    return Album(names, portraits, light)

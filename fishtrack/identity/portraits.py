@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fishtrack.kernels.jit import entry, loop
+from fishtrack.kernels.jit import Direct, entry, loop
 from fishtrack.kernels.likeness import are_distinct, distance_to
 from fishtrack.kernels.looks import LENGTH
 from fishtrack.kernels.records import Floats, Integers, Record, Records
@@ -28,7 +28,7 @@ RESIGNATION = 45  # misses in a row that no other fish explains: the fish or the
 STRETCH = 1.3  # a batch that may be another fish's counts as no further than this many limits
 
 
-@entry
+@Direct
 def study(
     portraits: Records,
     places: Integers,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fishtrack.kernels.jit import image_entry, loop
+from fishtrack.kernels.jit import Direct, loop
 from fishtrack.kernels.pixels import grey, sample
 from fishtrack.kernels.records import Floats, Image, Records, signed
 
@@ -12,7 +12,7 @@ _OVERSAMPLING = 3  # each pixel of the 9x8 thumbnail is the mean of this many sa
 _ONE = np.uint64(1)
 
 
-@image_entry
+@Direct
 def hash_boxes(frame: Image, rows: Floats) -> Records:
     """The dHash of each row's box. Its first bit, read as a string, is the most significant."""
     hashes = np.zeros(len(rows), np.uint64)

@@ -5,9 +5,8 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, update_wrapper, wraps
+from functools import cache, update_wrapper
 from pathlib import Path
-from threading import Lock
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
@@ -18,6 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # No fast-math: the input checks rely on NaN, and results must not depend on the processor.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IS_OFF = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+_ANY_IMAGE = numba.types.Array(numba.uint8, 3, "A", readonly=True)
 _IMPORT = re.compile(r"^from (fishtrack[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
@@ -65,25 +65,6 @@ def entry(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def image_entry(function: Function) -> Function:
-    """An `entry` whose first argument is an (H, W, C) uint8 image of any strides, writable or not."""
-    compiled: Any = entry(function)
-    if _IS_OFF:
-        return function
-    lock = Lock()
-
-    @wraps(function)
-    def call(image: Any, *arguments: Any) -> Any:
-        with lock:
-            if not compiled.signatures:
-                any_image = numba.types.Array(numba.uint8, 3, "A", readonly=True)
-                compiled.compile((any_image, *map(numba.typeof, arguments)))
-                compiled.disable_compile()
-        return compiled(image, *arguments)
-
-    return cast(Function, call)
-
-
 class Direct:
     """An `entry` whose `call` skips Numba's look-up of the arguments' types, a third of a small frame's time.
 
@@ -98,8 +79,14 @@ class Direct:
         self.call: Callable[..., Any] = function if _IS_OFF else self._first_call
 
     def _first_call(self, *arguments: Any) -> Any:
-        self.call = self.compiled.compile(tuple(map(numba.typeof, arguments)))
+        self.call = self.compiled.compile(tuple(map(_type_of, arguments)))
         return self.call(*arguments)
+
+
+def _type_of(argument: Any) -> Any:
+    """Numba's type for it, but one for all images, whatever their strides and whether or not writable."""
+    is_image = getattr(argument, "ndim", 0) == 3 and argument.dtype == "uint8"
+    return _ANY_IMAGE if is_image else numba.typeof(argument)  # type: ignore[no-untyped-call]
 
 
 @cache

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fishtrack.kernels.boxes import area, intersection, size
-from fishtrack.kernels.jit import image_entry, loop
+from fishtrack.kernels.jit import Direct, loop
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.pixels import BODY, SCRATCH, SIDE, WIDE, find_body, sample
 from fishtrack.kernels.records import Floats, Image, Integers, Record, Records, record, signed, unsigned
@@ -22,21 +22,23 @@ LOOK = record(roots=(np.float32, (LENGTH,)), tone=(np.float32, (3,)), visible=bo
 MARGIN = 0.12  # of the box, on each side, so that the thumbnail's rim is background
 CROWDED = 0.1  # the share of a box that another may cover
 SMALLEST = 3.0  # pixels
+LIGHT_TOLERANCE = 0.04  # a smaller change is noise, or fish moving about
+DARKEST = 16  # a channel darker than this says nothing about the light
+_GRID = 16  # pixels each way, at which the light is read
 
 
-@image_entry
-def describe(frame: Image, rows: Floats, light: Floats, soft: bool) -> Records:
+@Direct
+def describe(frame: Image, rows: Floats, usual_light: Floats, light: Floats, soft: bool) -> Records:
     """Return a look for each row of detections.
 
-    Each channel is multiplied by `light` first. If `soft`, a pixel is shared between its two nearest bins.
+    Each channel is first multiplied by its gain in `light`, which is updated to bring the frame's median
+    colour back to `usual_light`. If `soft`, a pixel is shared between its two nearest bins.
     """
     looks = np.zeros(len(rows), LOOK)
     boxes, _ = read_detections(rows)
     patch, mask = np.empty((SIDE, SIDE, 3), np.uint8), np.empty(WIDE * WIDE, np.int64)
     scratch, levels = np.empty(SCRATCH, np.int64), np.empty((3, 256), np.int64)
-    for channel in range(3):
-        for value in range(256):
-            levels[channel, value] = min(int(value * light[channel] + 0.5), 255)
+    _follow_light(frame, usual_light, light, levels)
     for box in boxes:
         _describe_one(frame, box, levels, soft, looks[box.index], patch, mask, scratch)
     pairs, complete = touching_pairs(boxes, boxes)
@@ -46,6 +48,29 @@ def describe(frame: Image, rows: Floats, light: Floats, soft: bool) -> Records:
         if not complete or (is_rival and intersection(box, other, 0.0) > CROWDED * area(box, 0.0)):
             looks[box.index].clean = False
     return looks
+
+
+@loop
+def _follow_light(frame: Image, usual: Floats, gains: Floats, levels: Integers) -> None:
+    """Update the gains, and set levels[channel, value] to the value times its channel's."""
+    height, width, channels = frame.shape
+    for channel in range(3):
+        counts = levels[channel]
+        for value in range(256):
+            counts[value] = 0
+        for i in range(_GRID):
+            for j in range(_GRID):
+                counts[frame[i * height // _GRID, j * width // _GRID, channel % channels]] += 1
+        median, below = 0, counts[0]
+        while below <= _GRID**2 // 2:
+            median += 1
+            below += counts[median]
+        if median >= DARKEST:
+            usual[channel] = usual[channel] or median
+            if abs(usual[channel] / median / gains[channel] - 1) > LIGHT_TOLERANCE:
+                gains[channel] = usual[channel] / median
+        for value in range(256):
+            levels[channel, value] = min(int(value * gains[channel] + 0.5), 255)
 
 
 @loop

@@ -15,7 +15,7 @@ from fishtrack.errors import InputError, needs_extra
 from fishtrack.kernels.assignment import UNMATCHED, assign
 from fishtrack.kernels.boxes import BOX, centre, place
 from fishtrack.kernels.hash import BITS, hash_boxes, levenshtein
-from fishtrack.kernels.jit import entry, kernel, loop
+from fishtrack.kernels.jit import Direct, entry, kernel, loop
 from fishtrack.kernels.neighbours import FAR, touching_pairs
 from fishtrack.kernels.records import Floats, Image, Record, Records, record
 from fishtrack.kernels.rows import COLUMNS, MAX_VALUE, read_detections, write_row
@@ -102,8 +102,8 @@ class Guppy(Method):
     def step(self, dets: Floats, elapsed: float, view: View) -> Floats | None:
         assert view.frame is not None
         hashes, bits = _hash(view.frame, dets, self.options.hash)
-        radius = self.options.radius * float(max(view.frame.shape[:2]))
-        return _step(dets, hashes, bits, radius, self.tracks, self.scenes)
+        radius = float(self.options.radius * max(view.frame.shape[:2]))
+        return _step.call(dets, hashes, bits, radius, self.tracks, self.scenes)
 
 
 def similarity(
@@ -135,7 +135,7 @@ def similarity(
 def _hash(frame: Image, dets: Floats, hasher: ImageHasher | None) -> tuple[Records, int]:
     """Each box's hash, and the number of bits in one."""
     if hasher is None:
-        return hash_boxes(frame, dets), BITS
+        return hash_boxes.call(frame, dets), BITS
     with needs_extra("hash"):
         from PIL import Image as Pillow
     hashes, length = np.zeros(len(dets), np.uint64), BITS
@@ -179,7 +179,7 @@ def _similarity_of_rows(
     return result
 
 
-@entry
+@Direct
 def _step(
     rows: Floats, hashes: Records, bits: int, radius: float, storage: Records, scenes: Records
 ) -> Floats | None:

@@ -138,7 +138,7 @@ def test_levenshtein_is_python_levenshteins(rng, length):
 def test_the_hash_of_a_thumbnail_is_imagehashs(rng, levels, is_grey):
     thumbnail = rng.integers(0, levels, (8, 9, 1 if is_grey else 3), np.uint8)
     expected = imagehash.dhash(Image.fromarray(thumbnail[..., 0] if is_grey else thumbnail[..., ::-1]))
-    assert f"{hash_boxes(thumbnail, np.array([[0.0, 0, 9, 8]]))[0]:016x}" == str(expected)
+    assert f"{hash_boxes.call(thumbnail, np.array([[0.0, 0, 9, 8]]))[0]:016x}" == str(expected)
 
 
 def random_patch(rng):

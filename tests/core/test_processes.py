@@ -43,8 +43,8 @@ print(len(compiles.buffer))
 PROBE = """
 import numpy as np
 from fishtrack.identity.chains import keep_frame
-boxes, _ = keep_frame(np.array([[0.0, 0, 5, 5]]), np.zeros((0, 8)))
-print(boxes["score"][0], bool(keep_frame.stats.cache_hits))
+boxes, _ = keep_frame.call(np.array([[0.0, 0, 5, 5]]), np.zeros((0, 8)))
+print(boxes["score"][0], bool(keep_frame.compiled.stats.cache_hits))
 """
 
 
