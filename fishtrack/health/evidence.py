@@ -11,12 +11,12 @@ from fishtrack.kernels.records import Floats, Integers, Record, Records, record
 # How often a fish's box has its true state, and each other one. A disease shows only from some
 # angles, so a diseased fish often passes for a normal one.
 RIGHT, WRONG = 0.8, 0.07
-DISEASE_SHOWS, DISEASE_HIDES = 0.5, 0.4
+DISEASE_SHOWS, DISEASE_HIDES = 0.35, 0.55
 
 # Beliefs are log likelihoods in which a second counts as one observation, since errors come in bursts.
 LONGEST_LOOK = 0.5  # seconds that one box can count for
-DEEPEST = 3.0  # no state falls further behind, so about two seconds of contrary boxes turn the lead
-DEEPEST_DISEASED = 25.0  # but a disease that is out of sight has not healed
+DEEPEST = 3.0  # no state falls further behind, so a second and a half of contrary boxes turn the lead
+DEEPEST_DISEASED = 15.0  # but a disease that is out of sight has not healed
 LEAD = 0.7  # that an abnormal state needs before it is reported
 UNPROVEN = 4.0  # the head start of "unknown" when every class is abnormal, so that any box is an accusation
 

@@ -7,7 +7,7 @@ from fishtrack.kernels.assignment import best_matches
 from fishtrack.kernels.records import Floats, Integers, Records
 from fishtrack.methods.roster import may_lie_still, merit
 
-SETTLING_TIME = 1.0  # seconds; a chain much shorter than this has little to show for itself
+SETTLING_TIME = 1.5  # seconds; a chain much shorter than this has little to show for itself
 LONG_VACANCY = 10.0  # seconds
 UNUSED_ID_COST = 8.0
 EXCUSED = 1.3  # stands for the roaming of a dead fish: more than any reflection's, so that it is not lost

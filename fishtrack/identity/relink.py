@@ -20,6 +20,7 @@ from fishtrack.kernels.jit import entry, kernel, loop
 from fishtrack.kernels.kalman import disagreement
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Record, Records, enlarged, record, signed
+from fishtrack.kernels.votes import CLASS_COST, HABIT, follow_habit
 
 LONGEST_LINK = 8.0  # seconds
 BLOCK = 200_000  # detections that are swept at a time, which bounds the memory
@@ -44,7 +45,7 @@ MERGE_WEIGHT = 1.5
 DOUBTFUL_MARGIN = 6.0
 
 # One end of a cut chain. `build` is the log of its size over the last seconds.
-END = record(motion=model.MOTION, detection=int, trust=float, build=float)
+END = record(motion=model.MOTION, detection=int, trust=float, build=float, habit=HABIT)
 # Two detections in one frame whose chains might have been swapped there, and the log odds that they were not.
 DOUBT = record(one=int, other=int, margin=float)
 
@@ -229,6 +230,8 @@ def _gain(one: Record, other: Record, links: Records, frame_time: float) -> floa
     )
     both = min(one.trust, other.trust)
     cost += BUILD_WEIGHT * both * abs(one.build - other.build)
+    if one.habit.class_id != other.habit.class_id:
+        cost += CLASS_COST * min(one.habit.steadiness, other.habit.steadiness)
     if gap > 1.5 * frame_time:
         cost += LINK_GAP_COST * math.log(gap / frame_time) + LINK_ABSENCE_COST * gap
 
@@ -316,6 +319,7 @@ def _pass(
         if end.detection == NONE:
             model.begin(end.motion, seen, footage.frame_time, dynamics)
             end.trust, end.build = 0.0, math.log(seen.body)
+            end.habit.class_id, end.habit.steadiness = footage.boxes[d].class_id, 0.0
         else:
             teaches = (
                 is_learning
@@ -327,6 +331,7 @@ def _pass(
             end.build = model.blend(
                 end.build, math.log(seen.body), footage.frame_time, min(BUILD_MEMORY, end.motion.age)
             )
+        follow_habit(end.habit, footage.boxes[d].class_id, footage.frame_time)
         trust = end.trust + min(footage.frame_time, 0.1) * (strength - TRUST_STRENGTH) / TRUST_TIME
         end.detection, end.trust = d, min(max(trust, 0.0), 1.0)
         carried[count] = end

@@ -27,3 +27,17 @@ def vote(votes: Record, class_id: float, score: float) -> float:
         place -= 1
     classes[place], weights[place] = class_id, weight
     return classes[0]
+
+
+# The class that a track's boxes have had of late, and how surely, up to 1.
+HABIT = record(class_id=float, steadiness=float)
+_HABIT_TIME = 2.0  # seconds
+CLASS_COST = 3.0  # log odds; so that a dead fish does not lose its id to a healthy one that swims over it
+
+
+@loop
+def follow_habit(habit: Record, class_id: float, seconds: float) -> None:
+    change = min(seconds / _HABIT_TIME, 0.25)
+    habit.steadiness = min(habit.steadiness + (change if class_id == habit.class_id else -change), 1.0)
+    if habit.steadiness < 0:
+        habit.class_id, habit.steadiness = class_id, 0.0

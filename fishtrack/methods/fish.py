@@ -14,7 +14,7 @@ from fishtrack.kernels.likeness import weigh_looks
 from fishtrack.kernels.neighbours import FAR, touching_pairs
 from fishtrack.kernels.records import Floats, Record, Records, record
 from fishtrack.kernels.rows import COLUMNS, NO_DETECTION, write_row
-from fishtrack.kernels.votes import VOTES, open_vote, vote
+from fishtrack.kernels.votes import CLASS_COST, HABIT, VOTES, follow_habit, open_vote, vote
 from fishtrack.methods import roster
 from fishtrack.methods.base import (
     ACCEPTED,
@@ -46,8 +46,7 @@ TRACK = record(
     confirmed=bool,
     ended=bool,
     evidence=float,
-    habit=float,  # the class that its boxes have had of late
-    steadiness=float,  # and how surely, up to 1
+    habit=HABIT,
     box=BOX,
     motion=model.MOTION,
     standing=roster.STANDING,
@@ -84,8 +83,6 @@ GAP_COST = 1.8
 GATE = 4.0  # standard deviations
 WIDEST_GATE = 8.0  # body sizes
 COASTING = 2.4  # seconds; after that a lost fish can only return through a new track
-CLASS_COST = 3.0  # so that a dead fish does not lose its id to a healthy one that swims over it
-HABIT_TIME = 2.0  # seconds
 TENTATIVE_COST = 3.3
 
 # A new track gathers evidence: for each second, its strength less what clutter has.
@@ -217,8 +214,8 @@ def _weigh(pairs: Records, tracks: Records, detections: Records, notes: Records,
             gain -= GAP_COST * math.log(max(track.motion.unseen / scene.frame_time, 1.0))
         if not track.confirmed:
             gain -= TENTATIVE_COST
-        if detection.class_id != track.habit:
-            gain -= CLASS_COST * track.steadiness
+        if detection.class_id != track.habit.class_id:
+            gain -= CLASS_COST * track.habit.steadiness
         is_barred = scene.per_class and detection.class_id != track.box.class_id
         pair.gain = 0.0 if is_barred else gain
 
@@ -290,10 +287,7 @@ def _follow(track: Record, detection: Record, note: Record, scene: Record) -> No
         seen.width * math.exp(FILTER_SHARE * (motion.log_width.value - seen.log_width)),
         seen.height * math.exp(FILTER_SHARE * (motion.log_height.value - seen.log_height)),
     )
-    change = min(scene.frame_time / HABIT_TIME, 0.25)
-    track.steadiness = min(track.steadiness + (change if detection.class_id == track.habit else -change), 1.0)
-    if track.steadiness < 0:
-        track.habit, track.steadiness = detection.class_id, 0.0
+    follow_habit(track.habit, detection.class_id, scene.frame_time)
     track.box.score, track.box.index = detection.score, detection.index
     track.box.class_id = vote(track.votes, detection.class_id, detection.score)
 
@@ -309,7 +303,7 @@ def _start_all(storage: Records, columns: Records, detections: Records, notes: R
         track, detection, seen = storage[scene.live], detections[j], _sighting(detections[j], note)
         scene.live += 1
         track.id, track.detection, track.box, track.ended = roster.NO_ID, j, detection, False
-        track.habit, track.steadiness = detection.class_id, 0.0
+        track.habit.class_id, track.habit.steadiness = detection.class_id, 0.0
         track.evidence = min(scene.frame_time, LONGEST_VOTE) * evidence
         is_at_once = scene.age == 0 and seen.strength > WEAKEST_AT_ONCE
         track.confirmed = is_at_once or track.evidence >= CONFIRMING_EVIDENCE

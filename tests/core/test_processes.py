@@ -90,7 +90,7 @@ for method in ("fish", "bytetrack", "guppy"):
         last = track_sequence(dets, method, frames=frames, classes=["healthy", "dead"], refine=refine)[-1]
         print(np.round(last, 4).tolist(), last.state)
 """
-    plain, compiled = (start("-c", script, NUMBA_DISABLE_JIT=switch) for switch in (1, 0))
+    plain, compiled = (start("-W", "ignore", "-c", script, NUMBA_DISABLE_JIT=switch) for switch in (1, 0))
     assert finish(plain) == finish(compiled)
 
 
