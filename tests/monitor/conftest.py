@@ -34,3 +34,9 @@ def serve(tmp_path):
     yield start
     for camera in cameras:
         camera.stop()
+
+
+@pytest.fixture(autouse=True)
+def _log_is_heard(caplog):
+    """A failed OpenVINO conversion in an earlier test leaves the root logger deaf to warnings."""
+    caplog.set_level("INFO")
