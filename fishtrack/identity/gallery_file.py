@@ -58,7 +58,9 @@ def read_album(path: str | os.PathLike[str]) -> Album:
 
 
 def _album_of(content: dict[str, Any]) -> Album:
-    names = [str(fish["name"]) for fish in content["fish"]]
+    names = [fish["name"] for fish in content["fish"]]
+    if not all(isinstance(name, str) and name.strip() for name in names):
+        raise ValueError("a fish's name is empty, or is not text")
     if len(set(names)) < len(names):
         raise ValueError("two fish have the same name")
     portraits = np.zeros(len(names), PORTRAIT)

@@ -185,6 +185,7 @@ def test_a_gallery_of_version_1_opens(tmp_path):
     ("change", "message"),
     [
         (lambda text: text[:100], "damaged"),
+        (lambda text: text.replace('"Nemo"', "null"), "name is empty"),
         (lambda text: "[]", "not a fishtrack gallery"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "newer fishtrack"),
         (lambda text: text.replace('"limit"', '"other"'), "no 'limit'"),
