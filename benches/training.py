@@ -16,7 +16,7 @@ from fishtrack_exporters.datasets import read_dataset
 from fishtrack_exporters.recipes import Recipe
 from fishtrack_exporters.runs import CHECKPOINT, export_detector, train_detector
 
-AQUARIUM = Recipe(width="pico", size=256, steps=1200)
+AQUARIUM = Recipe(width="pico", size=256, steps=5000)
 RUNS = {  # data set, recipe, and the least AP50. The two aquarium runs are a comparison, with no target.
     "goldfish": ("goldfish-alive-dead", Recipe(size=192, steps=1200, from_above=True), 90),
     "plain": ("roboflow-aquarium", AQUARIUM, 0),
