@@ -1,6 +1,6 @@
-"""Time the whole `fishtrack track` command against decoding alone, and the readers and writers.
+"""Time the whole `fishtrack track` command against decoding alone.
 
-    python -m benches.command [--seconds 3] [--rounds 1] [--rows 1000000]
+    python -m benches.command [--seconds 3] [--rounds 1]
 
 Each clip's first frames are looped, forwards and backwards, until decoding them takes about `--seconds`.
 The command and both baselines run as processes of their own, in turn, and the best round is shown.
@@ -23,9 +23,7 @@ import cv2
 import numpy as np
 
 from benches.data import DATA
-from fishtrack.formats import Boxes, TracksWriter, read_boxes, read_tracks, write_mot
 from fishtrack.simulate import Tank
-from fishtrack.tracks import Tracks
 from fishtrack.video.demo import film
 
 TARGET = 0.7  # of the speed of decoding alone
@@ -124,39 +122,10 @@ def time_command(scratch: Path, duration: float, rounds: int) -> None:
     print(f"--help: {quickest:.2f} s (target {HELP_TARGET})")
 
 
-def time_formats(scratch: Path, rows: int, fish: int = 20) -> None:
-    rng = np.random.default_rng(0)
-    corners = rng.uniform(0, 1000, (rows // fish, fish, 2))
-    table = np.zeros((*corners.shape[:2], 8))
-    table[..., :4] = np.dstack((corners, corners + 40))
-    table[..., 4], table[..., 5] = np.arange(1, fish + 1), rng.random(corners.shape[:2])
-
-    def write_tracks(path: Path) -> None:
-        with path.open("w", encoding="utf-8") as file:
-            writer = TracksWriter(file)
-            for frame, tracks in enumerate(table):
-                writer.write(frame, frame / 30, Tracks(tracks))
-
-    print(f"\nMillions of rows a second, on {rows:,} rows of {fish} fish.")
-    for name, work, *arguments in (
-        ("write tracks.csv", write_tracks, scratch / "tracks.csv"),
-        ("read tracks.csv", read_tracks, scratch / "tracks.csv"),
-        ("write MOTChallenge", write_mot, scratch / "mot.txt", Boxes.from_frames(table)),
-        ("read MOTChallenge", read_boxes, scratch / "mot.txt"),
-    ):
-        print(f"{name:20}{rows / 1e6 / seconds(work, *arguments):8.2f}", flush=True)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "--seconds", type=float, default=3, help="of decoding each clip; 0 leaves the command out"
-    )
+    parser.add_argument("--seconds", type=float, default=3, help="of decoding each clip")
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--rows", type=int, default=1_000_000, help="of each file; 0 leaves the files out")
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
-        if options.seconds:
-            time_command(Path(folder), options.seconds, options.rounds)
-        if options.rows:
-            time_formats(Path(folder), options.rows)
+        time_command(Path(folder), options.seconds, options.rounds)

@@ -1,11 +1,15 @@
-"""Turn whatever a detector returned, and its frame, into arrays that the kernels can read."""
+"""Put whatever a detector gave, its frame and its class names into the forms that the rest works on."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fishtrack.errors import InputError
+from fishtrack.options import OptionError
+
+ClassNames = Sequence[str] | Mapping[int, str]
 
 MAX_DETECTIONS = 1_000_000
 
@@ -80,8 +84,18 @@ def as_image(frame: Any) -> NDArray[np.uint8]:
     image = np.asarray(frame)
     image = image[..., None] if image.ndim == 2 else image
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] not in (1, 3, 4) or image.size == 0:
-        hint = " A time is passed as time=." if image.ndim == 0 else ""
-        raise InputError(
-            f"frame must be a BGR or grey uint8 image, not {image.dtype} of shape {np.shape(frame)}.{hint}"
-        )
+        hint = " A time is passed as time=." if isinstance(frame, float | int) else ""
+        got = f"{image.dtype} of shape {np.shape(frame)}" if image.ndim else type(frame).__name__
+        raise InputError(f"frame must be a BGR or grey uint8 image, not {got}.{hint}")
     return image
+
+
+def class_list(classes: ClassNames | None) -> list[str] | None:
+    """Names in the order of their classes. A mapping, as Ultralytics has, may leave some out."""
+    if classes is None:
+        return None
+    if isinstance(classes, Mapping):
+        classes = [classes.get(index, f"class {index}") for index in range(max(classes, default=-1) + 1)]
+    if isinstance(classes, str) or not all(isinstance(name, str) for name in classes):
+        raise OptionError(f"classes must be a list of names in the detector's order, not {classes!r}")
+    return list(classes)

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fishtrack.columns import Boxes
 from fishtrack.errors import InputError, needs_extra
-from fishtrack.formats import Boxes, cvat
+from fishtrack.formats import cvat
 from fishtrack.formats.mot import read_numbered
 from fishtrack.options import check_number
 

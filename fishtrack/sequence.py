@@ -13,7 +13,7 @@ from fishtrack.identity.chains import Footage, keep_frame
 from fishtrack.identity.gallery import Gallery
 from fishtrack.identity.hindsight import SavedLooks, correct_ids
 from fishtrack.identity.portraits import Rules
-from fishtrack.identity.refine import Crossing, Progress, link_again, list_crossings
+from fishtrack.identity.refine import Crossing, FrameProgress, link_again, list_crossings
 from fishtrack.identity.smooth import draw_tracks
 from fishtrack.kernels.boxes import BOX
 from fishtrack.kernels.motion import time_scale, usable_step
@@ -42,7 +42,7 @@ class Recording(Tracker):
         self._looked_at, self._looks = bytearray(), bytearray()
         self._labels: list[tuple[int, int, str]] = []  # a frame, an id in it, and its name
 
-    def refine(self, progress: Progress | None = None) -> Results:
+    def refine(self, progress: FrameProgress | None = None) -> Results:
         """Return better tracks for every frame so far. `progress` gets the frames done and the total.
 
         Crossings are decided again, fragments joined, ghosts dropped, gaps filled and boxes smoothed.
@@ -55,7 +55,7 @@ class Recording(Tracker):
             scale, boxes = time_scale(frame_time), np.frombuffer(self._boxes, BOX)
             footage = Footage(boxes, np.array(self._starts), scale * times, usable_step(scale * frame_time))
             first_ids = np.array(self._ids)
-            linked = link_again(footage, first_ids, self._setting, progress)
+            linked = link_again(footage, first_ids, self.count, self._setting.still_classes, progress)
             names = self._recognise(footage, linked.ids) | self._place_labels(footage, first_ids, linked.ids)
             del first_ids
             rows, starts = draw_tracks(footage, linked.links, linked.ids, linked.dynamics)

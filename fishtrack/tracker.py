@@ -1,7 +1,7 @@
 """The tracker: validation, then one call into a kernel."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import deepcopy
 from numbers import Real
 from os import PathLike
@@ -10,18 +10,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fishtrack.detections import as_array, as_image
+from fishtrack.detections import ClassNames, as_array, as_image
 from fishtrack.errors import InputError
-from fishtrack.health.states import DEAD, TURNED_OVER, is_disease, states_of
+from fishtrack.health.states import DEAD, TURNED_OVER, states_of
 from fishtrack.health.ward import Merged, Ward
 from fishtrack.identity.gallery import Gallery
 from fishtrack.identity.gallery_file import read_album
-from fishtrack.identity.portraits import Rules
 from fishtrack.kernels.records import Floats, Image, Records
 from fishtrack.kernels.rows import DET_INDEX, ID
 from fishtrack.methods import METHODS
 from fishtrack.methods.base import NO_VIEW, Setting, View
-from fishtrack.methods.guppy import GuppyOptions
 from fishtrack.options import OptionError, check_choice, check_number
 from fishtrack.tracks import UNKNOWN, Correction, LabelledTracks, Tracks
 
@@ -59,7 +57,7 @@ class Tracker:
         *,
         fps: float = 30.0,
         count: int | None = None,
-        classes: Sequence[str] | Mapping[int, str] | None = None,
+        classes: ClassNames | None = None,
         states: Mapping[str, str] | None = None,
         gallery: str | PathLike[str] | None = None,
         preset: str | None = None,
@@ -126,12 +124,13 @@ class Tracker:
 
     def reset(self) -> None:
         """Forget everything that was tracked. The next fish gets id 1."""
-        has_states = self._setting.has_states
+        options, has_states = self.options, self._setting.has_states
         with self._lock:
-            self._method = METHODS[self.method](self.options, self._setting)
-            self.gallery = Gallery(self._gallery_rules(), self._album)
-            threshold_of = self._threshold_of if getattr(self.options, "priority", False) else None
-            self._ward = Ward(self._class_states, threshold_of, self.options.window) if has_states else None
+            self._method = METHODS[self.method](options, self._setting)
+            self.gallery = Gallery(options.gallery_rules(), self._album)
+            self._ward = (
+                Ward(self._class_states, options.priority_rule(), options.window) if has_states else None
+            )
             self._frame_time = 1 / self.fps
             self._time = -self._frame_time  # so that the first frame is at 0
             self._is_started = False
@@ -203,25 +202,6 @@ class Tracker:
     def _label(self, track_id: int, name: str) -> None:
         self.gallery.label(track_id, name)
         self._is_plain = False
-
-    def _gallery_rules(self) -> Rules:
-        if not isinstance(options := self.options, GuppyOptions):
-            return Rules()
-        sizes = int(options.gallery_frames), int(options.gallery_size)
-        return Rules(
-            False,
-            *sizes,
-            float(options.histogram_thresh),
-            int(options.wrong_frames),
-            int(options.check_period),
-        )
-
-    def _threshold_of(self, state: str) -> float:
-        options = self.options
-        assert isinstance(options, GuppyOptions)
-        if state == DEAD:
-            return options.dead_thresh
-        return options.diseased_thresh if is_disease(state) else options.healthy_thresh
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.method!r}, fps={self.fps:g}, count={self.count})"

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fishtrack.detections import as_image
 from fishtrack.detectors import Detector, Frame, Rows
 from fishtrack.errors import InputError, needs_extra
 from fishtrack.options import Options, check_choice, check_number, option
@@ -20,7 +21,7 @@ with needs_extra("cpu"):
     from fishtrack_backends.families.catalogue import FAMILIES, Family
     from fishtrack_backends.families.decoding import Context, yolox_decoded
     from fishtrack_backends.families.metadata import class_names
-    from fishtrack_backends.families.preprocessing import Placed, check_frame
+    from fishtrack_backends.families.preprocessing import Placed
     from fishtrack_backends.families.recognition import check_input, recognise, without_decoding
     from fishtrack_backends.graphs import read_graph
     from fishtrack_backends.grid import Size
@@ -148,7 +149,7 @@ class ModelDetector:
         yield from filter(None, [jobs, failure])
 
     def _prepare(self, frame: Frame, batch: int, workers: int) -> _Job:
-        check_frame(frame)
+        frame = as_image(frame)
         plan, picture = self._plan((frame.shape[0], frame.shape[1]), batch, workers)
         return _Job(plan, *self.family.preprocessing.apply(frame, picture, plan.size))
 

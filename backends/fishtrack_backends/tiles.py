@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fishtrack.detections import as_rows
+from fishtrack.detections import as_image, as_rows
 from fishtrack.detectors import Detector, Frame, Rows, detect_each
-from fishtrack_backends.families.preprocessing import check_frame
 
 OVERLAP = 0.2  # of a tile's side, at least: a fish shorter than this is whole in some tile
 _EDGE = 0.01  # of a tile's side: a box that ends this near a seam is taken to be cut by it
@@ -35,8 +34,7 @@ class Tiled:
         layouts: deque[NDArray[np.int64]] = deque()
 
         def crops() -> Iterator[Frame]:
-            for frame in frames:
-                check_frame(frame)
+            for frame in map(as_image, frames):
                 layouts.append(views := _views(frame.shape[1], frame.shape[0], self.side))
                 yield from (frame[y1:y2, x1:x2] for x1, y1, x2, y2 in views)
 

@@ -1,5 +1,6 @@
 """Checkpoints: tensors and plain values only, so that loading one never runs code."""
 
+import io
 import pickle
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -12,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from fishtrack.errors import InputError
+from fishtrack.staging import replace_file
 from fishtrack_exporters.networks import Network, build_network
 from fishtrack_exporters.recipes import Recipe
 
@@ -58,9 +60,9 @@ class Checkpoint:
         return network.eval()
 
     def save(self, path: Path) -> None:
-        partial = path.with_suffix(".partial")  # so that an interruption leaves the last one whole
-        torch.save({**vars(self), "recipe": asdict(self.recipe), "fishtrack": _VERSION}, partial)
-        partial.replace(path)
+        content = io.BytesIO()  # PyTorch's own writer would hide a full disk behind an assertion
+        torch.save({**vars(self), "recipe": asdict(self.recipe), "fishtrack": _VERSION}, content)
+        replace_file(path, content.getbuffer())
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 
 from fishtrack.errors import InputError
-from fishtrack.video.folder import refuse_existing, staged
-from fishtrack.video.run import Progress, no_progress
+from fishtrack.progress import Progress, no_progress
+from fishtrack.staging import refuse_existing, staged
 from fishtrack_exporters import export
 from fishtrack_exporters.checkpoint import Checkpoint
 from fishtrack_exporters.datasets import Dataset, Sample, read_dataset, read_image

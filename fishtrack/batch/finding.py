@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fishtrack.errors import InputError
-from fishtrack.video.files import DETECTIONS, RECORD, VIDEO
 from fishtrack.video.images import list_images
+from fishtrack.video.run.files import DETECTIONS, RECORD, VIDEO
 
 _VIDEO_SUFFIXES = {
     *(".3gp", ".asf", ".avi", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mkv"),

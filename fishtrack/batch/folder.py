@@ -17,11 +17,11 @@ from fishtrack.display import as_clock
 from fishtrack.errors import InputError
 from fishtrack.formats.exports import EXPORTS
 from fishtrack.options import check_choice, check_number
+from fishtrack.progress import Progress, no_progress
 from fishtrack.report.sheets import write_sheet
+from fishtrack.staging import staged
 from fishtrack.video import DetectorSettings, Settings
-from fishtrack.video.folder import staged
-from fishtrack.video.record import about_detector, about_settings
-from fishtrack.video.run import Progress, no_progress
+from fishtrack.video.run.record import about_detector, about_settings
 
 SUMMARY = "batch-summary.csv"
 

@@ -9,10 +9,10 @@ import cv2
 
 from fishtrack.errors import FishtrackError, InputError
 from fishtrack.formats.exports import files_of
+from fishtrack.staging import UNFINISHED
 from fishtrack.video import DetectorSettings, track_video
-from fishtrack.video.files import DETECTIONS, RECORD, TRACKS, VIDEO
-from fishtrack.video.folder import UNFINISHED
-from fishtrack.video.record import Record, fingerprint, read_record
+from fishtrack.video.run.files import DETECTIONS, RECORD, TRACKS, VIDEO
+from fishtrack.video.run.record import Record, fingerprint, read_record
 
 DONE, SKIPPED, FAILED = "done", "skipped", "failed"
 

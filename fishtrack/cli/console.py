@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
+    from fishtrack.progress import Progress
     from fishtrack.video import Summary
-    from fishtrack.video.run import Progress
 
 _COMPILING = "fishtrack: compiling for this machine, which can take a minute. Later runs start at once."
 

@@ -23,7 +23,7 @@ def report(
 ) -> None:
     """Write DIR/report.html again, and the tracks in other formats."""
     from fishtrack.video import report_again
-    from fishtrack.video.files import RECORD
+    from fishtrack.video.run.files import RECORD
 
     if not (results.expanduser() / RECORD).exists():
         from fishtrack.monitor import has_record, write_page

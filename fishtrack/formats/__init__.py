@@ -1,11 +1,11 @@
 """Readers and writers of detections and tracks. All but Parquet work on the base install."""
 
-from fishtrack.formats.boxes import Boxes
+from fishtrack.columns import Boxes, TrackTable
 from fishtrack.formats.cvat import read_cvat, write_cvat
 from fishtrack.formats.exports import write_parquet, write_trajectories, write_via
 from fishtrack.formats.mot import SequenceInfo, find_sequence_info, read_boxes, read_sequence_info, write_mot
 from fishtrack.formats.saved import read_detections
-from fishtrack.formats.tracks_csv import TracksWriter, TrackTable, read_tracks, write_crossings
+from fishtrack.formats.tracks_csv import TracksWriter, read_tracks, write_crossings
 
 __all__ = [
     "Boxes",

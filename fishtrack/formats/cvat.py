@@ -14,9 +14,10 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
+from fishtrack.columns import TrackTable
 from fishtrack.errors import InputError
 from fishtrack.formats.mot import MOST_FRAMES
-from fishtrack.formats.tracks_csv import TrackTable, as_state
+from fishtrack.formats.tracks_csv import as_state
 from fishtrack.health.states import DEAD, HEALTHY, ROTTEN_TAIL, TURNED_OVER
 from fishtrack.tracks import UNKNOWN
 
@@ -134,10 +135,8 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _rows_of(track: Element, path: str | Path) -> Iterator[tuple[Any, ...]]:
-    if (other := next((shape.tag for shape in track if shape.tag != "box"), None)) and track.find(
-        "box"
-    ) is None:
-        raise InputError(f"{path}, track {track.get('id')}: only boxes can be read, not a {other}")
+    if len(track) and track.find("box") is None:
+        raise InputError(f"{path}, track {track.get('id')}: only boxes can be read, not a {track[0].tag}")
     said: dict[str | None, str] = {}  # an attribute holds until a later box changes it
     for box in track.findall("box"):
         said |= {item.get("name"): (item.text or "").strip() for item in box}

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fishtrack.columns import TrackTable
 from fishtrack.errors import InputError, needs_extra
 from fishtrack.formats.cvat import write_cvat
 from fishtrack.formats.mot import write_mot
-from fishtrack.formats.tracks_csv import COLUMNS, TrackTable, as_cell
+from fishtrack.formats.tracks_csv import COLUMNS, as_cell
 
 _VIA_HEADER = (
     "filename,file_size,file_attributes,region_count,region_id,region_shape_attributes,region_attributes"

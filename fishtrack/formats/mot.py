@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from fishtrack.columns import Boxes
 from fishtrack.errors import InputError
-from fishtrack.formats.boxes import Boxes
 from fishtrack.formats.table import Table
 
 MOST_FRAMES = 50_000_000  # over nine days at 60 fps; a larger number is a timestamp or a slip

@@ -1,17 +1,17 @@
 """tracks.csv and crossings.csv."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
 from unicodedata import normalize
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fishtrack.columns import TrackTable
+from fishtrack.detections import ClassNames, class_list
 from fishtrack.errors import InputError
-from fishtrack.formats.boxes import Boxes
 from fishtrack.formats.mot import boxes_in
 from fishtrack.formats.table import Table
 from fishtrack.health.states import states_of
@@ -26,10 +26,11 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 class TracksWriter:
     """Writes tracks.csv to an open text file, one frame at a time."""
 
-    def __init__(self, file: TextIO, classes: Sequence[str] | Mapping[int, str] | None = None) -> None:
+    def __init__(self, file: TextIO, classes: ClassNames | None = None) -> None:
         self._file = file
-        numbered = classes.items() if isinstance(classes, Mapping) else enumerate(classes or ())
-        self._classes = {float(number): as_cell(name) for number, name in numbered}
+        self._classes = {
+            float(number): as_cell(name) for number, name in enumerate(class_list(classes) or ())
+        }
         file.write(",".join(COLUMNS) + "\n")
 
     def write(self, frame: int, time: float, tracks: Tracks) -> None:
@@ -56,35 +57,6 @@ class TracksWriter:
             )
         ]
         self._file.write("".join(lines))
-
-
-@dataclass(frozen=True, eq=False)
-class TrackTable(Boxes):
-    """Every column of a tracks.csv. The file's `class` is `class_name`."""
-
-    time: NDArray[np.float64]
-    class_name: NDArray[np.object_]
-    state: NDArray[np.object_]
-    name: NDArray[np.object_]
-    filled: NDArray[np.bool_]
-
-    @staticmethod
-    def gather(frames: Sequence[tuple[int, float, Tracks]]) -> "TrackTable":
-        """From one or more items of a frame's number, its time and its tracks. Classes get no names."""
-        numbers, times, tracks = zip(*frames, strict=True)
-        counts, rows = [len(each) for each in tracks], np.concatenate([each[:] for each in tracks])
-        return TrackTable(
-            frame=np.repeat(numbers, counts),
-            id=rows[:, 4].astype(np.int64),
-            xyxy=rows[:, :4],
-            score=rows[:, 5],
-            class_id=rows[:, 6].astype(np.int64),
-            time=np.repeat(np.array(times, float), counts),
-            class_name=np.full(len(rows), "", object),
-            state=np.concatenate([each.state for each in tracks]),
-            name=np.concatenate([each.name for each in tracks]),
-            filled=rows[:, 7] < 0,
-        )
 
 
 def read_tracks(path: str | Path) -> TrackTable:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fishtrack.health.episodes_counts import DISEASE_PATIENCE, Roll, Spots, Suspects
+from fishtrack.health.counts import DISEASE_PATIENCE, Roll, Spots, Suspects
 from fishtrack.health.signs import MOTIONLESS
 from fishtrack.health.states import DEAD, HEALTHY, TURNED_OVER, is_disease
 from fishtrack.options import Options, option

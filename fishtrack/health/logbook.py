@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fishtrack.formats import TrackTable
+from fishtrack.columns import TrackTable
 from fishtrack.health.arena import Arena
 from fishtrack.health.movement import MOVE, SWIMMER, find_nearest, follow_boxes
 from fishtrack.kernels.records import Floats, Integers, Records, record
@@ -72,10 +72,8 @@ class Logbook:
 
     def add(self, tracks: TrackTable) -> None:
         """Take in the next whole frames."""
-        has_area = np.isfinite(tracks.xyxy).all(axis=1) & (tracks.xyxy[:, 2:] > tracks.xyxy[:, :2]).all(
-            axis=1
-        )
-        if not len(tracks := tracks[has_area & ~tracks.filled]):
+        has_area = (tracks.xyxy[:, 2:] > tracks.xyxy[:, :2]).all(axis=1)
+        if not len(tracks := tracks[has_area & np.isfinite(tracks.xyxy).all(axis=1) & ~tracks.filled]):
             return
         firsts = np.flatnonzero(np.diff(tracks.frame, prepend=-1))
         self._pass_frames(tracks.frame[firsts], tracks.time[firsts])

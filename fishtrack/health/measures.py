@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fishtrack.formats import TrackTable
+from fishtrack.columns import TrackTable
 from fishtrack.health.arena import Arena
 from fishtrack.health.logbook import Logbook
 from fishtrack.kernels.records import Floats, Integers
@@ -36,9 +36,8 @@ class Measures:
     @cached_property
     def body_lengths(self) -> Floats:
         """In pixels."""
-        return self._for_each_fish(self.log.entries["diagonals"]) / self._for_each_fish(
-            self.log.entries["boxes"]
-        )
+        entries = self.log.entries
+        return self._for_each_fish(entries["diagonals"]) / self._for_each_fish(entries["boxes"])
 
     @cached_property
     def entry_distances(self) -> Floats:

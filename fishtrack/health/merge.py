@@ -34,14 +34,8 @@ def merge_classes(
     pairs, _ = touching_pairs(boxes, boxes)
     # members[i, s] is the box of state s in the group that box i leads.
     members = np.full((len(boxes), len(thresholds)), _NONE)
-    _group(
-        boxes,
-        states,
-        np.argsort(-scores, kind="mergesort"),
-        pairs,
-        members,
-        np.zeros(len(boxes) + 1, np.int64),
-    )
+    best_first = np.argsort(-scores, kind="mergesort")
+    _group(boxes, states, best_first, pairs, members, np.zeros(len(boxes) + 1, np.int64))
 
     merged, places = np.empty((len(boxes), 6)), np.empty(len(boxes), np.int64)
     table, count = np.zeros((len(boxes), len(thresholds))), 0

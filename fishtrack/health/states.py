@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from fishtrack.detections import ClassNames, class_list
 from fishtrack.options import OptionError, check_choice
 from fishtrack.tracks import UNKNOWN
 
@@ -25,23 +26,17 @@ def _usual_state(name: str) -> str | None:
     return _STATE_OF.get(re.sub("(?:gold|zebra)?fish(?:es)?|guppy|guppies", "", letters))
 
 
-def states_of(
-    classes: Sequence[str] | Mapping[int, str] | None, states: Mapping[str, str] | None
-) -> list[str]:
+def states_of(classes: ClassNames | None, states: Mapping[str, str] | None) -> list[str]:
     """Return each class's state. `states` gives it where the usual reading of a name will not do."""
-    if classes is None:
+    if (classes := class_list(classes)) is None:
         if states:
             raise OptionError(
                 "states= maps class names to states, so it needs classes=, the detector's names"
             )
         return []
-    if isinstance(classes, Mapping):  # as Ultralytics has them
-        classes = [classes.get(index, "") for index in range(max(classes, default=-1) + 1)]
-    if isinstance(classes, str) or not all(isinstance(name, str) for name in classes):
-        raise OptionError(f"classes must be a list of names in the detector's order, not {classes!r}")
     given = dict(states or {})
     for name, state in given.items():
-        check_choice("class", name, list(classes))
+        check_choice("class", name, classes)
         if not isinstance(state, str) or not state.strip():
             raise OptionError(f"The state of {name!r} must be a name such as 'dead', not {state!r}")
         given[name] = state.strip()

@@ -4,8 +4,8 @@ import numpy as np
 
 from fishtrack.identity.chains import EARLIER, LATER, NONE, Footage, list_chains
 from fishtrack.kernels.assignment import best_matches
+from fishtrack.kernels.merit import may_lie_still, merit
 from fishtrack.kernels.records import Floats, Integers, Records
-from fishtrack.methods.roster import may_lie_still, merit
 
 SETTLING_TIME = 1.5  # seconds; a chain much shorter than this has little to show for itself
 LONG_VACANCY = 10.0  # seconds
@@ -31,10 +31,8 @@ def drop_surplus(footage: Footage, links: Records, count: int, still_classes: in
             has_room[:] = False
         taken[frames] += has_room
         if not has_room.all():
-            members = chains["first"][c] + np.flatnonzero(
-                chain_of[chains["first"][c] : chains["last"][c] + 1] == c
-            )
-            _keep_where(links, members, has_room)
+            first, last = chains["first"][c], chains["last"][c]
+            _keep_where(links, first + np.flatnonzero(chain_of[first : last + 1] == c), has_room)
 
 
 def _keep_where(links: Records, members: Integers, has_room: np.ndarray) -> None:

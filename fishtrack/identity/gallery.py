@@ -65,14 +65,9 @@ class Gallery:
         """The look of each detection, or None in a frame that the paper's check will not use."""
         rules = self.rules
         is_checked = -(self.frame + 1) % rules.check_period < rules.wrong_frames
-        if not (
-            rules.adaptive
-            or is_checked
-            or not self.portraits["complete"][self._present].all()
-            or self.frame == 0
-        ):
-            return None
-        return describe.call(frame, dets, self._usual_light, self._light, rules.adaptive)
+        if rules.adaptive or is_checked or self._is_learning():
+            return describe.call(frame, dets, self._usual_light, self._light, rules.adaptive)
+        return None
 
     def review(self, ids: Integers, indices: Integers, looks: Records | None, time: float) -> dict[int, int]:
         """Take in a frame's tracks. Returns the ids that are to be exchanged, old to new."""
@@ -94,12 +89,14 @@ class Gallery:
             portrait = self.portraits[place]
             is_newcomer = portrait.misses == 0 and portrait.last_frame == self.frame
             if is_newcomer:  # its portrait shows the fish that has just been given its own id back
-                portrait.stored = portrait.judged = portrait.batches = portrait.complete = (
-                    portrait.last_frame
-                ) = 0
+                portrait.stored = portrait.judged = portrait.batches = portrait.last_frame = 0
+                portrait.complete = False
                 if portrait.id in self.names:
                     self._give_name(moves[portrait.id], self.names[portrait.id], 0.0)
             portrait.misses, portrait.batch, portrait.verified = 0, 0, self.frame
+
+    def _is_learning(self) -> bool:
+        return self.frame == 0 or not self.portraits["complete"][self._present].all()
 
     def _give_name(self, track_id: int, name: str, distance: float) -> None:
         self._recognised[name] = distance
@@ -109,22 +106,20 @@ class Gallery:
     def _recognise(self) -> None:
         """Give the saved names to the fish in view that clearly look like them."""
         present = self.portraits[self._present]
-        present = present[
-            (present["judged"] >= self.rules.wrong_frames) & ~(self.rules.adaptive & (present["misses"] > 0))
-        ]
+        is_in_doubt = self.rules.adaptive & (present["misses"] > 0)
+        present = present[(present["judged"] >= self.rules.wrong_frames) & ~is_in_doubt]
         saved = self._album.portraits
         distances = cross_distances(present, saved)
         limits = np.maximum(LEEWAY * saved["limit"], ANOTHER_DAY)
         in_view = set(self.portraits["id"][self._present].tolist())
         for i, j in enumerate(best_matches(limits - distances)):
-            if j == UNMATCHED or distances[i, j] >= NAME_MARGIN * np.delete(distances[i], j).min(
-                initial=np.inf
-            ):
+            if j == UNMATCHED:
                 continue
             track_id, name = int(present["id"][i]), self._album.names[j]
             holder = next((other for other, held in self.names.items() if held == name), None)
-            # A name leaves a fish in view, and a fish leaves its name, only for a clearly better match.
-            to_beat = [self._recognised[held] for held in (self.names.get(track_id),) if held is not None]
+            # The match must clearly beat the other names, the fish's own name, and the name's fish in view.
+            to_beat = np.delete(distances[i], j).tolist()
+            to_beat += [self._recognised[self.names[track_id]]] if track_id in self.names else []
             to_beat += [self._recognised[name]] if holder in in_view else []
             if distances[i, j] < NAME_MARGIN * min(to_beat, default=np.inf):
                 self._give_name(track_id, name, distances[i, j])

@@ -11,6 +11,7 @@ from fishtrack.errors import InputError
 from fishtrack.kernels.likeness import MAX_VIEWS, PORTRAIT
 from fishtrack.kernels.looks import LENGTH
 from fishtrack.kernels.records import Floats, Records
+from fishtrack.staging import replace_file
 
 FORMAT, VERSION = "fishtrack gallery", 1
 
@@ -34,12 +35,7 @@ def write_album(path: str | os.PathLike[str], album: Album) -> None:
     ]
     text = json.dumps({"format": FORMAT, "version": VERSION, "light": album.light.tolist(), "fish": fish})
     path = Path(path).expanduser()
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    replace_file(path, text.encode())
 
 
 def read_album(path: str | os.PathLike[str]) -> Album:

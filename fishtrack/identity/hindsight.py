@@ -21,11 +21,8 @@ class SavedLooks(NamedTuple):
 
     @staticmethod
     def pack(looks: Records) -> bytes:
-        return (
-            np.rint(np.hstack([255 * looks["roots"], _TONE_STEPS * looks["tone"] + 128]))
-            .astype(np.uint8)
-            .tobytes()
-        )
+        levels = np.hstack([255 * looks["roots"], _TONE_STEPS * looks["tone"] + 128])
+        return np.rint(levels).astype(np.uint8).tobytes()
 
     def unpack(self, start: int, stop: int) -> Records:
         """Looks for the detections from `start` to `stop`."""

@@ -12,9 +12,8 @@ from fishtrack.identity.ghosts import drop_ghosts
 from fishtrack.identity.relink import DOUBT, LONGEST_LINK, relink
 from fishtrack.kernels.dynamics import DYNAMICS, first_dynamics
 from fishtrack.kernels.records import Floats, Integers, Records
-from fishtrack.methods.base import Setting
 
-Progress = Callable[[int, int], None]
+FrameProgress = Callable[[int, int], None]  # the frames done, and the total
 
 SAME_CROSSING = 1.0  # seconds
 ODDS_TEMPER = 2.5  # the model takes its errors to be independent, and so is too sure by about this factor
@@ -36,7 +35,13 @@ class Linked(NamedTuple):
     doubts: Records
 
 
-def link_again(footage: Footage, first_ids: Integers, setting: Setting, progress: Progress | None) -> Linked:
+def link_again(
+    footage: Footage,
+    first_ids: Integers,
+    count: int | None,
+    still_classes: int,
+    progress: FrameProgress | None,
+) -> Linked:
     dynamics = np.zeros(1, DYNAMICS)
     first_dynamics(dynamics[0])
     links = link_by_id(footage, first_ids, LONGEST_LINK, dynamics)
@@ -49,8 +54,8 @@ def link_again(footage: Footage, first_ids: Integers, setting: Setting, progress
             if progress is not None:
                 progress((round_ * frames + done) // 2, frames)
         drop_ghosts(footage, links)
-    if (count := setting.count) is not None:
-        census.drop_surplus(footage, links, count, setting.still_classes)
+    if count is not None:
+        census.drop_surplus(footage, links, count, still_classes)
     chains, chain_of = list_chains(footage.boxes, links)
     chain_ids = np.arange(1, len(chains) + 1) if count is None else census.share_ids(footage, chains, count)
     return Linked(np.append(chain_ids, 0)[chain_of], links, dynamics, np.concatenate(doubts))

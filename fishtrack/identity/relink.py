@@ -100,9 +100,8 @@ def _sweep(
                 doubts = enlarged(doubts, 2 * (doubt_count + len(behind)))
             doubt_count += _rejoin(footage, links, behind, ahead, frame, direction, doubts[doubt_count:])
         carried = np.empty(starts[frame + 1] - starts[frame] + len(behind), END)
-        behind = carried[
-            : _pass(footage, links, ends, offset, behind, frame, direction, dynamics, is_learning, carried)
-        ]
+        count = _pass(footage, links, ends, offset, behind, frame, direction, dynamics, is_learning, carried)
+        behind = carried[:count]
         learn(dynamics)
     return doubts[:doubt_count]
 
@@ -221,13 +220,9 @@ def _gain(one: Record, other: Record, links: Records, frame_time: float) -> floa
     )
     usual = USUAL_SPEED**2 * area
     speed_error = x_speed**2 / x_speed_variance + y_speed**2 / y_speed_variance
-    cost += VELOCITY_WEIGHT * (
-        0.5
-        * math.log(
-            x_speed_variance / (x_speed_variance + usual) * y_speed_variance / (y_speed_variance + usual)
-        )
-        + (VELOCITY_TAILS / 2 + 1) * math.log(1 + speed_error / VELOCITY_TAILS)
-    )
+    narrowing = x_speed_variance / (x_speed_variance + usual) * y_speed_variance / (y_speed_variance + usual)
+    surprise = (VELOCITY_TAILS / 2 + 1) * math.log(1 + speed_error / VELOCITY_TAILS)
+    cost += VELOCITY_WEIGHT * (0.5 * math.log(narrowing) + surprise)
     both = min(one.trust, other.trust)
     cost += BUILD_WEIGHT * both * abs(one.build - other.build)
     if one.habit.class_id != other.habit.class_id:
@@ -258,9 +253,8 @@ def _note_merges(
         end, d = behind[pair.row], ahead[pair.column].detection
         following = links[end.detection].neighbours[direction]
         if following != NONE and links[following].frame != frame and links[d].frame == frame:
-            links[d].merged = max(
-                links[d].merged, MERGE_WEIGHT * end.trust * model.share_covered(end.motion, boxes[d])
-            )
+            merged = MERGE_WEIGHT * end.trust * model.share_covered(end.motion, boxes[d])
+            links[d].merged = max(links[d].merged, merged)
 
 
 @loop
@@ -277,11 +271,8 @@ def _note_doubts(
             margin = rows[i].gain + rows[k].gain - pair.gain - back.gain
             if back.column == rows[i].column and margin < DOUBTFUL_MARGIN:
                 doubt = doubts[count]
-                doubt.one, doubt.other, doubt.margin = (
-                    ahead[back.column].detection,
-                    ahead[pair.column].detection,
-                    margin,
-                )
+                doubt.one, doubt.other = ahead[back.column].detection, ahead[pair.column].detection
+                doubt.margin = margin
                 count += 1
     return count
 
@@ -321,16 +312,10 @@ def _pass(
             end.trust, end.build = 0.0, math.log(seen.body)
             end.habit.class_id, end.habit.steadiness = footage.boxes[d].class_id, 0.0
         else:
-            teaches = (
-                is_learning
-                and end.trust == 1
-                and end.motion.unseen < 1.5 * footage.frame_time
-                and strength > 0.5
-            )
-            model.absorb(end.motion, seen, dynamics, teaches)
-            end.build = model.blend(
-                end.build, math.log(seen.body), footage.frame_time, min(BUILD_MEMORY, end.motion.age)
-            )
+            is_steady = end.trust == 1 and end.motion.unseen < 1.5 * footage.frame_time
+            model.absorb(end.motion, seen, dynamics, is_learning and is_steady and strength > 0.5)
+            memory = min(BUILD_MEMORY, end.motion.age)
+            end.build = model.blend(end.build, math.log(seen.body), footage.frame_time, memory)
         follow_habit(end.habit, footage.boxes[d].class_id, footage.frame_time)
         trust = end.trust + min(footage.frame_time, 0.1) * (strength - TRUST_STRENGTH) / TRUST_TIME
         end.detection, end.trust = d, min(max(trust, 0.0), 1.0)

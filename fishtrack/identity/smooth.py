@@ -114,16 +114,12 @@ def _draw_run(
     first, last, motion = links[members[0]].frame, len(members) - 1, motions[len(members)]
     for k in range(last, -1, -1):
         if k < last:
-            model.predict(
-                motion, model.strides(model.usable_step(times[first + k + 1] - times[first + k])), dynamics
-            )
+            _cross(motion, times, first + k + 1, dynamics)
             motions[k] = motion
         _take(motion, members[k], k == last, footage, links, dynamics)
     for k, d in enumerate(members):
         if k > 0:
-            model.predict(
-                motion, model.strides(model.usable_step(times[first + k] - times[first + k - 1])), dynamics
-            )
+            _cross(motion, times, first + k, dynamics)
         _take(motion, d, k == 0, footage, links, dynamics)
         if k < last:
             later = motions[k]
@@ -138,6 +134,12 @@ def _draw_run(
         box.score = box.score if d == NONE else boxes[d].score
         write_row(rows, cursors[first + k], box, track_id)
         cursors[first + k] += 1
+
+
+@loop
+def _cross(motion: Record, times: Floats, frame: int, dynamics: Record) -> None:
+    """Predict over the time between a frame and the one before it, in either direction."""
+    model.predict(motion, model.strides(model.usable_step(times[frame] - times[frame - 1])), dynamics)
 
 
 @loop

@@ -58,9 +58,8 @@ def _solve(pairs: Records, rows: Records, columns: Records) -> None:
 @loop
 def _augment(first: int, pairs: Records, rows: Records, columns: Records) -> None:
     """Find room for a row by Dijkstra's search, which ends at a free column or with a row giving way."""
-    settled = reached = (
-        0  # columns[:settled].reached are final, and the rest up to `reached` are the frontier
-    )
+    # columns[:settled].reached are final, and the rest up to `reached` are the frontier.
+    settled = reached = 0
     i, offset = first, 0.0
     length, giving_way, end = 0.0, first, UNMATCHED
     while True:

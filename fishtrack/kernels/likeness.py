@@ -94,8 +94,7 @@ def weigh_looks(
                 continue
             away = distance_to(portraits[own], look.roots)
             if is_second_pass:
-                pair.gain = max(
-                    pair.gain - _doubt(portraits[own], away, portraits[likest[j]], nearest[j]), 1e-6
-                )
+                doubt = _doubt(portraits[own], away, portraits[likest[j]], nearest[j])
+                pair.gain = max(pair.gain - doubt, 1e-6)
             elif away < nearest[j]:
                 likest[j], nearest[j] = own, away

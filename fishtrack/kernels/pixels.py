@@ -26,11 +26,9 @@ def sample(frame: Image, x1: float, y1: float, x2: float, y2: float, patch: Imag
         position = int(x1 * 65536) + step // 2
         for j in range(columns):
             x = unsigned(position >> 16)
-            patch[i, j, 0], patch[i, j, 1], patch[i, j, 2] = (
-                frame[y, x, 0],
-                frame[y, x, green],
-                frame[y, x, red],
-            )
+            patch[i, j, 0] = frame[y, x, 0]
+            patch[i, j, 1] = frame[y, x, green]
+            patch[i, j, 2] = frame[y, x, red]
             position += step
 
 
@@ -63,10 +61,8 @@ def find_body(patch: Image, mask: Integers, scratch: Integers) -> tuple[int, int
     threshold = max(_otsu(counts), _FAINTEST)
     for i in range(WIDE):
         for j in range(WIDE):
-            is_inside = 0 < i <= SIDE and 0 < j <= SIDE
-            mask[i * WIDE + j] = (
-                (_RAW if mask[i * WIDE + j] > threshold else BACKGROUND) if is_inside else _WALL
-            )
+            kind = _RAW if mask[i * WIDE + j] > threshold else BACKGROUND
+            mask[i * WIDE + j] = kind if 0 < i <= SIDE and 0 < j <= SIDE else _WALL
     _fill_largest_contour(mask, scratch)
     return rim
 

@@ -22,9 +22,7 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 
 def record(**fields: Any) -> np.dtype[Any]:
     """Make a record type whose fields are attributes, with the JIT on or off."""
-    assert not set(fields) & set(dir(np.record)), (
-        "with the JIT off, NumPy's own attribute would hide the field"
-    )
+    assert not set(fields) & set(dir(np.record)), "with the JIT off, NumPy's attribute would hide the field"
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 

@@ -40,9 +40,5 @@ def read_detections(rows: Floats) -> tuple[Records, bool]:
 @loop
 def write_row(rows: Floats, i: int, box: Record, track_id: int) -> None:
     rows[i, X1], rows[i, Y1], rows[i, X2], rows[i, Y2] = box.x1, box.y1, box.x2, box.y2
-    rows[i, ID], rows[i, SCORE], rows[i, CLASS], rows[i, DET_INDEX] = (
-        track_id,
-        box.score,
-        box.class_id,
-        box.index,
-    )
+    rows[i, ID], rows[i, DET_INDEX] = track_id, box.index
+    rows[i, SCORE], rows[i, CLASS] = box.score, box.class_id

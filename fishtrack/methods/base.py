@@ -1,12 +1,13 @@
 """What the tracking methods have in common: their storage, and how a kernel refuses a frame."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from fishtrack.errors import InputError
+from fishtrack.identity.portraits import Rules
 from fishtrack.kernels.jit import kernel
 from fishtrack.kernels.neighbours import MAX_PAIRS
 from fishtrack.kernels.records import Floats, Image, Record, Records
@@ -42,6 +43,13 @@ class MethodOptions(Options):
     """Use the frames, when there are any, to tell fish apart and to correct their ids."""
     window: int | None = option(None)
     """[f_t] Report the gravest state of this frame and so many before it. None weighs the evidence."""
+
+    def gallery_rules(self) -> Rules:
+        return Rules()
+
+    def priority_rule(self) -> Callable[[str], float] | None:
+        """The least score of a box in each health state, if the gravest such box is to stand for its fish."""
+        return None
 
 
 @dataclass(frozen=True)

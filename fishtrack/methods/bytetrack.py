@@ -225,13 +225,8 @@ def _follow(track: Record, j: int, detections: Records, scene: Record) -> None:
         kalman.correct(track.y, y, noise)
         kalman.correct(track.height, height, noise)
         kalman.correct(track.aspect, width / height, ASPECT_MEASUREMENT_NOISE**2)
-        place(
-            track.box,
-            track.x.value,
-            track.y.value,
-            track.aspect.value * track.height.value,
-            track.height.value,
-        )
+        height = track.height.value
+        place(track.box, track.x.value, track.y.value, track.aspect.value * height, height)
         _note(track, detection, scene)
         track.status = TRACKED
     elif track.status == UNCONFIRMED or track.expired:

@@ -275,9 +275,8 @@ def _follow(track: Record, detection: Record, note: Record, scene: Record) -> No
     is_steady = motion.unseen == scene.frame_time and motion.age > 2.5 * scene.frame_time
     model.absorb(motion, seen, scene.dynamics, track.confirmed and is_steady and seen.strength > 0.5)
     if not track.confirmed:
-        track.evidence += min(scene.frame_time, LONGEST_VOTE) * _novelty(
-            seen.strength, note.duplicate, motion.age
-        )
+        novelty = _novelty(seen.strength, note.duplicate, motion.age)
+        track.evidence += min(scene.frame_time, LONGEST_VOTE) * novelty
         track.confirmed = track.evidence >= CONFIRMING_EVIDENCE
         track.ended = track.evidence < -CONFIRMING_EVIDENCE
     place(

@@ -12,10 +12,13 @@ import numpy as np
 
 from fishtrack.detections import as_image, as_rows
 from fishtrack.errors import InputError, needs_extra
+from fishtrack.health.states import DEAD, is_disease
+from fishtrack.identity.portraits import Rules
 from fishtrack.kernels.assignment import UNMATCHED, assign
 from fishtrack.kernels.boxes import BOX, centre, place
 from fishtrack.kernels.hash import BITS, hash_boxes, levenshtein
 from fishtrack.kernels.jit import Direct, entry, kernel, loop
+from fishtrack.kernels.likeness import MAX_VIEWS
 from fishtrack.kernels.neighbours import FAR, touching_pairs
 from fishtrack.kernels.records import Floats, Image, Record, Records, record
 from fishtrack.kernels.rows import COLUMNS, MAX_VALUE, read_detections, write_row
@@ -33,6 +36,7 @@ from fishtrack.methods.base import (
 from fishtrack.options import OptionError, check_number, option
 
 ImageHasher = Callable[[Any], Any]
+_PAPER = Rules(adaptive=False)
 
 
 @dataclass(frozen=True)
@@ -62,21 +66,38 @@ class GuppyOptions(MethodOptions):
     """[t_D]"""
     window: int | None = option(9)
 
-    gallery_frames: int = option(20, low=1)
+    gallery_frames: int = option(_PAPER.gallery_frames, low=1)
     """[m] The frames over which a fish's gallery is built."""
-    gallery_size: int = option(5, low=1, high=8)
+    gallery_size: int = option(_PAPER.gallery_size, low=1, high=MAX_VIEWS)
     """[lambda] Its number of views."""
-    histogram_thresh: float = option(0.14, high=1)
+    histogram_thresh: float = option(_PAPER.histogram_thresh, high=1)
     """The histogram distance above which a fish looks wrong."""
-    wrong_frames: int = option(4, low=1)
+    wrong_frames: int = option(_PAPER.wrong_frames, low=1)
     """[f_H] For how many frames in a row it must."""
-    check_period: int = option(10, low=1)
+    check_period: int = option(_PAPER.check_period, low=1)
     """[p] The frames from one check of the ids to the next."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.hash is not None and not callable(self.hash):
             raise OptionError(f"hash must be a function such as imagehash.phash, not {self.hash!r}")
+
+    def gallery_rules(self) -> Rules:
+        return _PAPER._replace(
+            gallery_frames=int(self.gallery_frames),
+            gallery_size=int(self.gallery_size),
+            histogram_thresh=float(self.histogram_thresh),
+            wrong_frames=int(self.wrong_frames),
+            check_period=int(self.check_period),
+        )
+
+    def priority_rule(self) -> Callable[[str], float] | None:
+        return self._threshold_of if self.priority else None
+
+    def _threshold_of(self, state: str) -> float:
+        if state == DEAD:
+            return self.dead_thresh
+        return self.diseased_thresh if is_disease(state) else self.healthy_thresh
 
 
 TRACK = record(id=int, missed=int, hash=np.uint64, move_x=float, move_y=float, box=BOX, votes=VOTES)
@@ -124,10 +145,8 @@ def similarity(
     rows = as_rows([previous_box[:4], box[:4]])
     if not (np.isfinite(rows).all() and (rows[:, 2:4] - rows[:, :2] > 1e-9).all()):
         raise InputError(f"Each box must be a finite x1, y1, x2, y2 with an area, not {rows[:, :4].tolist()}")
-    (before, bits), (after, _) = (
-        _hash(as_image(previous_frame), rows[:1], hash),
-        _hash(as_image(frame), rows[1:], hash),
-    )
+    before, bits = _hash(as_image(previous_frame), rows[:1], hash)
+    after, _ = _hash(as_image(frame), rows[1:], hash)
     move_x, move_y = map(float, movement)
     return _similarity_of_rows(rows, np.concatenate([before, after]), bits, move_x, move_y, float(alpha))
 
@@ -238,13 +257,8 @@ def _match(
         is_stored = track.missed > scene.store_after
         reach = 4 * MAX_VALUE if stored else radius * (scene.omega if track.missed else 1.0)
         x, y = centre(track.box)
-        place(
-            windows[i],
-            x,
-            y if is_stored == stored or (stored and is_full) else FAR,
-            2 * reach,
-            2 * reach,
-        )
+        is_due = is_stored == stored or (stored and is_full)
+        place(windows[i], x, y if is_due else FAR, 2 * reach, 2 * reach)
     for owner in owners:
         if owner != UNMATCHED:
             place(windows[owner], 0.0, FAR, 0.0, 0.0)
@@ -255,9 +269,8 @@ def _match(
         (x, y), detection = centre(window), detections[point.index]
         pair.gain = 0.0
         if (point.x1 - x) ** 2 + (point.y1 - y) ** 2 <= (window.x2 - x) ** 2 or stored:
-            pair.gain = (
-                _similarity(tracks[pair.row], detection, hashes[detection.index], bits, scene.alpha) + 1e-9
-            )
+            likeness = _similarity(tracks[pair.row], detection, hashes[detection.index], bits, scene.alpha)
+            pair.gain = likeness + 1e-9  # a box within reach beats none, however unlike
     _, columns = assign(pairs if complete else pairs[:0], len(tracks), free_count)
     for k, column in enumerate(columns):
         owners[free[k].index] = column.row

@@ -12,6 +12,7 @@ import numpy as np
 from fishtrack.kernels.assignment import UNMATCHED, assign
 from fishtrack.kernels.boxes import BOX, place
 from fishtrack.kernels.jit import kernel, loop
+from fishtrack.kernels.merit import may_lie_still, merit
 from fishtrack.kernels.motion import Sighting, blend, cost, sighting_of
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Record, Records, record
@@ -37,7 +38,6 @@ BRIEFLY = 0.5  # seconds
 PRESENCE_MEMORY = 4.0
 WARM_UP = 1.0  # a new track starts as if it had been missed for this long
 HIDDEN_MEMORY = 30.0  # a fish that hides loses its standing only slowly
-ROAMING_BONUS = 2.0
 HOLDER_MARGIN = 0.6
 
 
@@ -57,18 +57,6 @@ def update_standing(track: Record, strength: float, scene: Record) -> None:
     if standing.roamed < 1 and motion.unseen == 0:
         distance = math.hypot(motion.x.value - standing.first_x, motion.y.value - standing.first_y)
         standing.roamed = min(max(standing.roamed, distance / motion.body), 1.0)
-
-
-@loop
-def may_lie_still(class_id: float, still_classes: int) -> bool:
-    """A dead fish need not move to count as a fish."""
-    return 0 <= class_id < 63 and still_classes >> int(class_id) & 1 == 1
-
-
-@loop
-def merit(presence: float, roamed: float) -> float:
-    """How much like a fish a track is. The steadiest ghosts never move, so moving counts for much."""
-    return presence * (1 + ROAMING_BONUS * roamed)
 
 
 @loop

@@ -25,7 +25,7 @@ from pydantic import (
 from fishtrack.errors import InputError
 from fishtrack.health.episodes import AlertRules
 from fishtrack.monitor.camera import STREAM_SCHEMES, is_device, is_stream
-from fishtrack.video.settings import Settings
+from fishtrack.video.run.settings import Settings
 
 _MOST_PROBLEMS_SHOWN = 5
 _TOML_HINTS = {

@@ -167,6 +167,4 @@ def drop_before(time: float) -> list[Statement]:
 
 
 def _insert(table: str, row: Mapping[str, Any]) -> Statement:
-    return f"REPLACE INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", tuple(
-        row.values()
-    )
+    return f"REPLACE INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", [*row.values()]

@@ -11,7 +11,7 @@ from pathlib import Path
 from fishtrack.errors import InputError
 from fishtrack.monitor.database import FILE_NAME, Memory, Statement, open_for_writing, recall
 
-_MOST_UNSAVED = 2000  # transactions, which is some hours' worth
+_MOST_UNSAVED = 2000  # transactions, which is about a day's worth
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)  # the second, where the index of the log cannot grow
 
 _log = logging.getLogger(__name__)

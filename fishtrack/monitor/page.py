@@ -14,7 +14,7 @@ from fishtrack.monitor.events import CAMERA_KINDS, as_date, headline
 from fishtrack.monitor.sight import SIGHTS
 from fishtrack.report.charts import bands, curve
 from fishtrack.report.page import Notice, render, tone_of
-from fishtrack.video.folder import staged
+from fishtrack.staging import replace_file
 
 PAGE = "report.html"
 _MOST_BINS, _MOST_EVENTS, _MOST_SNAPSHOTS = 720, 300, 12
@@ -54,8 +54,7 @@ def write_page(folder: Path) -> Path:
             sights=_SIGHT_TONES,
             **_history(database),
         )
-    with staged(folder, [PAGE], overwrite=True) as scratch:
-        (scratch / PAGE).write_text(page, "utf-8")
+    replace_file(folder / PAGE, page.encode())
     return folder / PAGE
 
 
@@ -113,10 +112,8 @@ def _cameras(database: sqlite3.Connection, start: float, last: float) -> list[di
 
     cameras = []
     for camera, table in tables.items():
-        seconds, (tracked, fish, unwell, delay) = (
-            np.nan_to_num(table[:, : len(SIGHTS)]),
-            table.T[len(SIGHTS) :],
-        )
+        seconds = np.nan_to_num(table[:, : len(SIGHTS)])
+        tracked, fish, unwell, delay = table.T[len(SIGHTS) :]
         sights = np.where(seconds.any(axis=1), seconds.argmax(axis=1), -1)
         watched, (seen_at, snapshot) = seconds[:, 0].sum(), views.get(camera, (0, None))
         cameras.append(

@@ -33,7 +33,7 @@ from fishtrack.tracks import LabelledTracks, Tracks
 from fishtrack.video.drawing import Annotator
 from fishtrack.video.frames import Frame, Image
 from fishtrack.video.pipeline import take_step
-from fishtrack.video.settings import Settings
+from fishtrack.video.run.settings import Settings
 
 _LONGEST_NIGHT = 18 * 3600.0
 _LONGEST_TURN = 10.0  # seconds that count for one look, so that a pause of this program blames no camera

@@ -21,7 +21,7 @@ from fishtrack.monitor.journal import Journal
 from fishtrack.monitor.sight import SIGHTS
 from fishtrack.monitor.station import Station
 from fishtrack.video.decoding import VideoFile
-from fishtrack.video.settings import DetectorSettings
+from fishtrack.video.run.settings import DetectorSettings
 
 MINUTE = 60.0
 _IDLE = 0.25  # seconds between turns when no camera has anything

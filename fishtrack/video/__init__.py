@@ -6,13 +6,13 @@ with needs_extra("cpu"):
     from fishtrack.video.drawing import Annotator
     from fishtrack.video.encoding import VideoWriter
     from fishtrack.video.frames import Frame
-    from fishtrack.video.naming import Name
     from fishtrack.video.pipeline import follow
-    from fishtrack.video.reporting_again import report_again
-    from fishtrack.video.run import track_video
-    from fishtrack.video.settings import DetectorSettings, Settings
+    from fishtrack.video.run.naming import Name
+    from fishtrack.video.run.report_again import report_again
+    from fishtrack.video.run.settings import DetectorSettings, Settings
+    from fishtrack.video.run.summary import Summary
+    from fishtrack.video.run.track import track_video
     from fishtrack.video.sources import open_source
-    from fishtrack.video.summary import Summary
 
 __all__ = [
     "Annotator",

@@ -13,6 +13,7 @@ from av.container import InputContainer
 from fishtrack.display import as_clock
 from fishtrack.errors import InputError
 from fishtrack.video.frames import (
+    SAMPLES_FOR_LOOKS,
     Frame,
     FrameSource,
     Image,
@@ -24,7 +25,6 @@ from fishtrack.video.packets import Clock, Decoded, declared_duration
 from fishtrack.video.pixels import DEEP_GREY, Converter
 
 _NO_CLOCK = av.format.Flags.no_timestamps
-_SAMPLES_FOR_LOOKS = 8
 _NEAR_THE_START = 40  # frames that are quicker to decode than to seek past
 _LONGEST_WAIT = 0.5  # seconds decoded for each further sample after a key frame
 
@@ -53,9 +53,7 @@ class VideoFile(FrameSource):
         self._convert = Converter(first)
         self.size = self._convert.size
         if first.format.name in DEEP_GREY:
-            self._convert.white = white_level(
-                frame.to_ndarray() for frame in self._spread(_SAMPLES_FOR_LOOKS)
-            )
+            self._convert.white = white_level(frame.to_ndarray() for frame in self._spread(SAMPLES_FOR_LOOKS))
 
     def frames(self, every: int = 1, *, grey: bool = False) -> Iterator[Frame]:
         self.damage = []
@@ -103,7 +101,7 @@ class VideoFile(FrameSource):
         return None
 
     def has_colour(self) -> bool:
-        frames = self._spread(_SAMPLES_FOR_LOOKS, wait=0)
+        frames = self._spread(SAMPLES_FOR_LOOKS, wait=0)
         return any(is_coloured(self._convert(frame, grey=False)) for frame in frames)
 
     def _open(self) -> InputContainer:

@@ -4,14 +4,16 @@ from itertools import count
 from pathlib import Path
 
 from fishtrack import simulate
-from fishtrack.formats import Boxes, write_mot
+from fishtrack.columns import Boxes
+from fishtrack.formats import write_mot
+from fishtrack.progress import Progress, no_progress
 from fishtrack.simulate import Tank
+from fishtrack.staging import refuse_existing, staged
 from fishtrack.video.encoding import VideoWriter
-from fishtrack.video.files import RESULTS
-from fishtrack.video.folder import refuse_existing, staged
-from fishtrack.video.run import Progress, no_progress, track_video
-from fishtrack.video.settings import DetectorSettings
-from fishtrack.video.summary import Summary
+from fishtrack.video.run.files import RESULTS
+from fishtrack.video.run.settings import DetectorSettings
+from fishtrack.video.run.summary import Summary
+from fishtrack.video.run.track import track_video
 
 TANK = Tank(rotten_tail={2: 0}, turned_over={5: 3}, dead={7: 5})
 MODEL = Path(simulate.__file__).with_name("tank.onnx")  # trained on simulated tanks, and good for no other

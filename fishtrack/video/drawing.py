@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 
 from fishtrack.display import colour_of
+from fishtrack.health.states import HEALTHY
 from fishtrack.tracks import UNKNOWN, Tracks
 from fishtrack.video.frames import Image
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
-_QUIET_STATES = (UNKNOWN, "healthy")
+_QUIET_STATES = (UNKNOWN, HEALTHY)
 
 
 class Annotator:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fishtrack.errors import InputError
 from fishtrack.video.frames import (
+    SAMPLES_FOR_LOOKS,
     Frame,
     FrameSource,
     Image,
@@ -21,7 +22,6 @@ from fishtrack.video.frames import (
 )
 
 _SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-_SAMPLES_FOR_LOOKS = 8
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -41,7 +41,7 @@ class ImageFolder(FrameSource):
             raise InputError(f"none of the images in {path} can be read: they are empty or corrupt")
         self.size = first.shape[1], first.shape[0]
         deep = first.dtype != np.uint8
-        self._white = white_level(self._readable(self._spread(_SAMPLES_FOR_LOOKS))) if deep else 2**16 - 1
+        self._white = white_level(self._readable(self._spread(SAMPLES_FOR_LOOKS))) if deep else 2**16 - 1
 
     def frames(self, every: int = 1, *, grey: bool = False) -> Iterator[Frame]:
         self.damage = []
@@ -64,7 +64,7 @@ class ImageFolder(FrameSource):
         return self._image(self._files[index], grey=False) if index < len(self._files) else None
 
     def has_colour(self) -> bool:
-        return any(map(is_coloured, self.sample(_SAMPLES_FOR_LOOKS)))
+        return any(map(is_coloured, self.sample(SAMPLES_FOR_LOOKS)))
 
     def _spread(self, count: int) -> list[Path]:
         places = np.unique(np.linspace(0, len(self._files) - 1, count).round().astype(int))

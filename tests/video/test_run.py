@@ -5,9 +5,9 @@ from itertools import count
 import numpy as np
 import pytest
 
+from fishtrack.columns import Boxes
 from fishtrack.errors import InputError
 from fishtrack.formats import read_tracks, write_mot
-from fishtrack.formats.boxes import Boxes
 from fishtrack.simulate import Tank
 from fishtrack.video import Name, open_source, track_video
 from tests.video.clips import encode, find_bright, true_boxes

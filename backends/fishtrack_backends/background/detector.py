@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from fishtrack.detections import as_image
 from fishtrack.errors import InputError
 from fishtrack.kernels.records import Floats, Image, Records
 from fishtrack.options import check_number
@@ -122,18 +123,12 @@ class BackgroundDetector:
             self._known, self._lesson = lesson.scene, None
 
     def _grey(self, frame: Image) -> Image:
-        is_image = isinstance(frame, np.ndarray) and frame.dtype == np.uint8 and frame.shape[2:] in ((), (3,))
-        if not (is_image and frame.ndim > 1 and min(frame.shape[:2]) >= _LEAST_SIDE):
-            got = (
-                f"{frame.dtype} of shape {frame.shape}"
-                if isinstance(frame, np.ndarray)
-                else type(frame).__name__
-            )
+        image = as_image(frame)
+        if min(image.shape[:2]) < _LEAST_SIDE:
             raise InputError(
-                f"A frame must be a uint8 array of shape (H, W, 3) or (H, W), "
-                f"at least {_LEAST_SIDE} pixels each way. Got {got}."
+                f"A frame must be at least {_LEAST_SIDE} pixels each way, not {np.shape(frame)}."
             )
-        grey = frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
+        grey = image[..., 0] if image.shape[2] == 1 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
         if self._shape is None:
             self._shape, self._runs = grey.shape, run_buffer(grey.shape)
         if grey.shape != self._shape:

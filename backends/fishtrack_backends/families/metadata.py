@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from fishtrack.detections import class_list
 from fishtrack.errors import InputError
 from fishtrack.options import check_choice, check_number
 from fishtrack_backends.families.catalogue import FAMILIES, Family
@@ -85,10 +86,10 @@ def _labels(family: Family, text: str) -> Family:
 def _by_index(names: dict[Any, str]) -> tuple[str, ...]:
     known = {int(index): str(name) for index, name in names.items()}
     check_number("a class index", max(known), 0, 100_000)
-    return tuple(known.get(index, f"class {index}") for index in range(max(known) + 1))
+    return class_names(known)
 
 
 def class_names(names: Any) -> tuple[str, ...]:
-    if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
+    if not (isinstance(names, list | tuple | dict) and (listed := class_list(names))):
         raise InputError(f"classes must be a list of names, not {names!r}")
-    return tuple(names)
+    return tuple(listed)

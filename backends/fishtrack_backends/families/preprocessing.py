@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fishtrack.detectors import Frame
-from fishtrack.errors import InputError
 from fishtrack_backends.grid import Size
 
 PLACEMENTS = ("top-left", "centre", "stretch")
@@ -58,12 +57,3 @@ class Preprocessing:
                 plane -= mean
                 plane /= std
         return tensor, Placed((frame.shape[0], frame.shape[1]), picture, left, top)
-
-
-def check_frame(frame: Any) -> None:
-    is_array = isinstance(frame, np.ndarray)
-    if not (is_array and frame.dtype == np.uint8 and frame.ndim > 1 and frame.shape[2:] in ((), (1,), (3,))):
-        got = f"{frame.dtype} of shape {frame.shape}" if is_array else type(frame).__name__
-        raise InputError(f"A frame must be a uint8 array, (H, W, 3) in BGR order or (H, W) grey, not {got}")
-    if not frame.size:
-        raise InputError(f"The frame is empty: its shape is {frame.shape}")

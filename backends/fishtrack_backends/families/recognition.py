@@ -47,11 +47,8 @@ def without_decoding(graph: Graph) -> Graph | None:
 def _guess(graph: Graph, size: Size) -> str | None:
     fits = {name for name, family in FAMILIES.items() if _outputs_suit(family, graph)}
     if "faster-rcnn" in fits:  # torchvision's normalises and resizes inside the graph
-        return (
-            "faster-rcnn"
-            if graph.stem & {"Sub", "Resize"} or not graph.is_convolutional
-            else "faster-rcnn-zoo"
-        )
+        prepares_itself = graph.stem & {"Sub", "Resize"} or not graph.is_convolutional
+        return "faster-rcnn" if prepares_itself else "faster-rcnn-zoo"
     if "yolox-mmdeploy" in fits:
         if "RoiAlign" in graph.ops:
             return "faster-rcnn-mmdeploy"
@@ -67,9 +64,8 @@ def _guess_yolo(graph: Graph, size: Size) -> str | None:
     if graph.metadata.get("task") == "obb" or graph.ops & {"Cos", "GridSample"}:  # rotated boxes; RT-DETR
         return None
     by_ultralytics = "task" in graph.metadata or graph.metadata.get("model_type") == "YOLO"
-    if (by_ultralytics and graph.ops & {"TopK", "NonMaxSuppression"}) or graph.metadata.get(
-        "end2end"
-    ) == "True":
+    picks_boxes = graph.ops & {"TopK", "NonMaxSuppression"}
+    if (by_ultralytics and picks_boxes) or graph.metadata.get("end2end") == "True":
         return "ultralytics-end2end"
     if by_ultralytics or (strides_with(columns, size) and len(graph.outputs) == 1):
         return "ultralytics"

@@ -13,7 +13,7 @@ from fishtrack.health.arena import Arena
 from fishtrack.options import check_number
 from fishtrack.sequence import Recording
 from fishtrack.tracker import Tracker
-from fishtrack.video.naming import Name
+from fishtrack.video.run.naming import Name
 
 _TRACKER_ARGUMENTS = inspect.signature(Tracker).parameters
 

@@ -15,12 +15,12 @@ from fishtrack.detectors import Detector
 from fishtrack.errors import InputError
 from fishtrack.formats import find_sequence_info
 from fishtrack.options import Options
-from fishtrack.video.files import RECORD
 from fishtrack.video.frames import FrameSource
 from fishtrack.video.images import list_images
-from fishtrack.video.settings import DetectorSettings, Settings
+from fishtrack.video.run.files import RECORD
+from fishtrack.video.run.settings import DetectorSettings, Settings
+from fishtrack.video.run.summary import Summary
 from fishtrack.video.sources import DetectionsFile
-from fishtrack.video.summary import Summary
 
 Record: TypeAlias = dict[str, Any]
 

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from fishtrack.columns import TrackTable
 from fishtrack.errors import InputError
-from fishtrack.formats import TrackTable
 from fishtrack.formats.exports import EXPORTS
 from fishtrack.formats.tracks_csv import read_crossings
 from fishtrack.health.logbook import Logbook
 from fishtrack.health.measures import Arena, Measures
 from fishtrack.health.signs import Sign
 from fishtrack.report import recording
-from fishtrack.video.files import CROSSINGS, VIDEO
 from fishtrack.video.frames import FrameSource
-from fishtrack.video.record import Record, fingerprint
+from fishtrack.video.run.files import CROSSINGS, VIDEO
+from fishtrack.video.run.record import Record, fingerprint
 from fishtrack.video.sources import open_source
 
 

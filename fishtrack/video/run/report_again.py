@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from fishtrack.columns import TrackTable
 from fishtrack.errors import InputError
-from fishtrack.formats import TrackTable, cvat, read_tracks
+from fishtrack.formats import cvat, read_tracks
 from fishtrack.formats.exports import EXPORTS, files_of
 from fishtrack.formats.saved import read_detections
 from fishtrack.formats.tracks_csv import read_tracks_in_parts
 from fishtrack.options import check_choice
 from fishtrack.report import recording
-from fishtrack.video.files import DETECTIONS, TRACKS
-from fishtrack.video.folder import refuse_existing, staged
-from fishtrack.video.record import Record, read_record
-from fishtrack.video.reporting import export, find_recording, new_logbook, write_report
+from fishtrack.staging import refuse_existing, staged
+from fishtrack.video.run.files import DETECTIONS, TRACKS
+from fishtrack.video.run.record import Record, read_record
+from fishtrack.video.run.reporting import export, find_recording, new_logbook, write_report
 
 
 def report_again(

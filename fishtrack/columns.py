@@ -1,6 +1,6 @@
-"""The boxes of a whole recording, as columns."""
+"""The boxes or tracks of a whole recording, as columns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fishtrack.errors import InputError
+from fishtrack.tracks import Tracks
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,35 @@ class Boxes:
         """Rows of x1, y1, x2, y2, score, class for every frame, empty ones too, and for at least `length`."""
         rows = np.column_stack((self.xyxy, self.score, self.class_id.astype(np.float64)))
         return (rows[span] for span in self.spans(np.arange(max(length, self.length))))
+
+
+@dataclass(frozen=True, eq=False)
+class TrackTable(Boxes):
+    """Every column of a tracks.csv. The file's `class` is `class_name`."""
+
+    time: NDArray[np.float64]
+    class_name: NDArray[np.object_]
+    state: NDArray[np.object_]
+    name: NDArray[np.object_]
+    filled: NDArray[np.bool_]
+
+    @staticmethod
+    def gather(frames: Sequence[tuple[int, float, Tracks]]) -> "TrackTable":
+        """From one or more items of a frame's number, its time and its tracks. Classes get no names."""
+        numbers, times, tracks = zip(*frames, strict=True)
+        counts, rows = [len(each) for each in tracks], np.concatenate([each[:] for each in tracks])
+        return TrackTable(
+            frame=np.repeat(numbers, counts),
+            id=rows[:, 4].astype(np.int64),
+            xyxy=rows[:, :4],
+            score=rows[:, 5],
+            class_id=rows[:, 6].astype(np.int64),
+            time=np.repeat(np.array(times, float), counts),
+            class_name=np.full(len(rows), "", object),
+            state=np.concatenate([each.state for each in tracks]),
+            name=np.concatenate([each.name for each in tracks]),
+            filled=rows[:, 7] < 0,
+        )
 
 
 def _corners_and_ids(item: Any) -> NDArray[np.float64]:

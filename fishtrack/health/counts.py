@@ -87,10 +87,8 @@ class Suspects:
                 cases.append(case := _Case(fish, centres[row], is_disease(state)))
                 met.add(case)
             way = centres[row] - case.place
-            case.id, case.place = (
-                fish,
-                case.place + way * min(_DRIFT * lengths[row] * seconds / (abs(way) or 1), 1),
-            )
+            case.id = fish
+            case.place += way * min(_DRIFT * lengths[row] * seconds / (abs(way) or 1), 1)
             case.shown[state] += seconds
         return met
 

@@ -2,7 +2,7 @@
 
 import pickle
 from array import array
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
@@ -11,33 +11,35 @@ from typing import IO, Any
 
 import numpy as np
 
+from fishtrack.columns import TrackTable
+from fishtrack.detections import class_list
 from fishtrack.detectors import Detector
 from fishtrack.display import as_clock
 from fishtrack.errors import InputError
-from fishtrack.formats import TracksWriter, TrackTable, read_tracks, write_crossings
+from fishtrack.formats import TracksWriter, read_tracks, write_crossings
 from fishtrack.formats.exports import EXPORTS
 from fishtrack.formats.saved import DetectionsWriter, spooled_detections
 from fishtrack.health.logbook import Logbook
+from fishtrack.progress import Progress
 from fishtrack.report.recording import headline
 from fishtrack.sequence import Recording
 from fishtrack.tracker import Tracker
 from fishtrack.tracks import Tracks
 from fishtrack.video.drawing import Annotator
 from fishtrack.video.encoding import VideoWriter
-from fishtrack.video.files import CROSSINGS, DETECTIONS, TRACKS, VIDEO
 from fishtrack.video.frames import FrameSource
-from fishtrack.video.naming import Namer
 from fishtrack.video.pipeline import Step, follow
-from fishtrack.video.record import about_detector, about_source, make_record, write_record
-from fishtrack.video.reporting import export, new_logbook, write_report
-from fishtrack.video.settings import DetectorSettings, Settings
+from fishtrack.video.run.files import CROSSINGS, DETECTIONS, TRACKS, VIDEO
+from fishtrack.video.run.naming import Namer
+from fishtrack.video.run.record import about_detector, about_source, make_record, write_record
+from fishtrack.video.run.reporting import export, new_logbook, write_report
+from fishtrack.video.run.settings import DetectorSettings, Settings
+from fishtrack.video.run.summary import Summary
 from fishtrack.video.sources import DetectionsFile, SavedDetections
-from fishtrack.video.summary import Summary
 from fishtrack.video.threads import ahead
 
 _MEASURED_AT_ONCE = 2**15  # boxes, with each frame counted as eight more
 
-Progress = Callable[[str, float, float | None], None]
 Tracked = tuple[int, float, Tracks]
 
 
@@ -59,7 +61,7 @@ class Run:
         self._folder, self._source, self._settings, self._progress = folder, source, settings, progress
         self._detector = given.load(settings.count) if isinstance(given, DetectorSettings) else given
         self._origin = {"source": about_source(source), "detector": about_detector(given)}
-        self._classes = _classes_of(self._detector)
+        self._classes = class_list(getattr(self._detector, "classes", None))
         if isinstance(source, SavedDetections):
             found = source.about["source"]
             self._origin["source"]["recording"] = found.get("recording", found)
@@ -85,8 +87,7 @@ class Run:
             summary.duration += settings.every / self._source.fps
             summary.detector = self._origin["detector"].setdefault("description", _describe(self._detector))
             summary.warnings = [*self._source.damage, *_doubts(self.tracker, summary)]
-            classes = None if self._classes is None else list(self._classes)
-            about = {"every": settings.every, "fps": settings.fps, "classes": classes}
+            about = {"every": settings.every, "fps": settings.fps, "classes": self._classes}
             detections.save(folder / DETECTIONS, about | self._origin)
             if spool and draw_on:
                 _write_video(folder / VIDEO, draw_on, settings.every, spool, summary.frames, self._progress)
@@ -189,13 +190,6 @@ def _write_video(
             annotator.draw(frame.image, pickle.load(spool), frame.time)
             writer.write(frame.image, frame.time)
             progress("Drawing", done, length)
-
-
-def _classes_of(detector: Detector | None) -> Any:
-    classes = getattr(detector, "classes", None)
-    if isinstance(classes, Mapping):  # as Ultralytics has them
-        return [classes.get(index, str(index)) for index in range(max(classes, default=-1) + 1)]
-    return classes
 
 
 def _describe(detector: Detector | None) -> str:

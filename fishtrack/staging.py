@@ -56,6 +56,12 @@ def staged(folder: Path, names: Sequence[str], *, overwrite: bool) -> Iterator[P
                 folder.rmdir()  # only if it is still empty
 
 
+def replace_file(path: Path, content: bytes | memoryview) -> None:
+    """Write one file. If that fails, the old one stays."""
+    with staged(path.parent, [path.name], overwrite=True) as scratch:
+        (scratch / path.name).write_bytes(content)
+
+
 def _move(scratch: Path, folder: Path, names: Sequence[str]) -> None:
     if len(names) > 1:
         (folder / names[-1]).unlink(missing_ok=True)

@@ -11,19 +11,15 @@ from fishtrack.detectors import Detector
 from fishtrack.errors import InputError
 from fishtrack.formats.exports import EXPORTS
 from fishtrack.options import check_choice
-from fishtrack.video.files import RESULTS
-from fishtrack.video.folder import staged
+from fishtrack.progress import Progress, no_progress
+from fishtrack.staging import staged
 from fishtrack.video.frames import FrameSource
-from fishtrack.video.reporting import find_recording
-from fishtrack.video.settings import DetectorSettings, Settings
+from fishtrack.video.run.files import RESULTS
+from fishtrack.video.run.reporting import find_recording
+from fishtrack.video.run.settings import DetectorSettings, Settings
+from fishtrack.video.run.stages import Run
+from fishtrack.video.run.summary import Summary
 from fishtrack.video.sources import SavedDetections, open_source
-from fishtrack.video.stages import Progress as Progress
-from fishtrack.video.stages import Run
-from fishtrack.video.summary import Summary
-
-
-def no_progress(stage: str, done: float, total: float | None) -> None:
-    """Show nothing."""
 
 
 def track_video(

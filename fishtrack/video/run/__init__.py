@@ -1,0 +1,1 @@
+"""One run: from a recording and its settings to a folder of results."""
