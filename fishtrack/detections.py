@@ -32,6 +32,8 @@ def as_array(dets: Any) -> NDArray[np.float64]:
     if dets.ndim == 2 and len(dets) > MAX_DETECTIONS:
         raise InputError(f"dets has {len(dets):,} rows, and the limit for one frame is {MAX_DETECTIONS:,}")
     hint = " For one box, pass [box]." if dets.ndim == 1 and 4 <= len(dets) <= 6 else ""
+    if dets.shape[1:] == (7,):
+        hint = " For YOLOX's seven columns, the score is the fifth times the sixth."
     raise InputError(f"{_EXPECTED}, but its shape is {dets.shape}.{hint}")
 
 
@@ -51,6 +53,9 @@ def _from_object(dets: Any) -> NDArray[Any]:
         return np.empty((0, 6))
     if isinstance(dets, np.ma.MaskedArray):
         return _as_floats(np.ma.filled(dets.astype(float), np.nan))
+    dets = getattr(dets, "boxes", dets)  # an Ultralytics result
+    if isinstance(dets, list) and dets and hasattr(dets[0], "boxes"):
+        raise InputError("dets is a list of results. Pass one frame's, such as results[0]")
     if not hasattr(dets, "xyxy"):
         return _as_floats(dets)
     rows = as_rows(_as_floats(dets.xyxy)).copy()

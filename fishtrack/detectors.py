@@ -63,6 +63,8 @@ def _choose_backend(model: str | os.PathLike[str] | None, installed: set[str]) -
     path = Path(text).expanduser()
     if (suffix := path.suffix.lower().removeprefix(".")) in installed:
         return suffix, str(path)
+    if (path / "model.onnx").is_file():
+        raise InputError(f"{path} is a folder. The model in it is {path / 'model.onnx'}")
     raise InputError(
         f"No backend reads the model {text!r}. Export it to ONNX and give the .onnx file, "
         f"or name an installed backend: {', '.join(sorted(installed))}."

@@ -38,9 +38,13 @@ def check_choice(kind: str, name: object, known: Collection[str]) -> None:
 @dataclass(frozen=True)
 class Options:
     @classmethod
+    def names(cls) -> list[str]:
+        return [declared.name for declared in fields(cls)]
+
+    @classmethod
     def from_keywords(cls, method: str, keywords: Mapping[str, Any]) -> Self:
         for name in keywords:
-            check_choice(f"{method} option", name, [declared.name for declared in fields(cls)])
+            check_choice(f"{method} option", name, cls.names())
         return cls(**keywords)
 
     def __post_init__(self) -> None:

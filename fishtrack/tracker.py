@@ -68,6 +68,7 @@ class Tracker:
         if count is not None:
             check_number("count", count, 1, 1e6, whole=True)
         kind = METHODS[method]
+        _refuse_misplaced(method, options)
         if preset is not None:
             check_choice(f"{method} preset", preset, kind.PRESETS)
             options = {**kind.PRESETS[preset], **options}
@@ -212,3 +213,12 @@ class Tracker:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=Lock())
+
+
+def _refuse_misplaced(method: str, options: Mapping[str, Any]) -> None:
+    """Say where an option belongs that is another tracker's, or another method's."""
+    if "frame_rate" in options:
+        raise OptionError("There is no option 'frame_rate': give it as fps=")
+    for name in options.keys() - METHODS[method].OPTIONS.names():
+        if owner := next((other for other, kind in METHODS.items() if name in kind.OPTIONS.names()), None):
+            raise OptionError(f"There is no {method} option {name!r}. It belongs to the {owner} method")

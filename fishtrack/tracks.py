@@ -72,6 +72,16 @@ class Tracks:
     def shape(self) -> tuple[int, ...]:
         return self._rows.shape
 
+    @property
+    def size(self) -> int:
+        return self._rows.size
+
+    def astype(self, dtype: DTypeLike) -> NDArray[Any]:
+        return self._rows.astype(dtype)
+
+    def tolist(self) -> list[list[float]]:
+        return self._rows.tolist()
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self._rows, dtype=dtype, copy=copy)
 

@@ -10,8 +10,10 @@ import numpy as np
 import onnx
 
 from fishtrack.errors import InputError
+from fishtrack.health.states import states_of
 from fishtrack.progress import Progress, no_progress
 from fishtrack.staging import refuse_existing, staged
+from fishtrack.tracks import UNKNOWN
 from fishtrack_exporters import export
 from fishtrack_exporters.checkpoint import Checkpoint
 from fishtrack_exporters.datasets import Dataset, Sample, read_dataset, read_image
@@ -54,7 +56,11 @@ def train_detector(
             reported, loss, minutes = reached, np.mean(run.losses[-50:]), run.seconds / 60
             say(f"{run.progress:4.0%}  step {len(run.losses)}, {minutes:.1f} min, loss {loss:.2f}")
 
-    run = fit(dataset, recipe, output / CHECKPOINT, device=device, on_step=on_step)
+    try:
+        run = fit(dataset, recipe, output / CHECKPOINT, device=device, on_step=on_step)
+    except KeyboardInterrupt:
+        say("Stopped. The same command carries on from the last checkpoint, which is at most a minute old.")
+        raise
     progress("Exporting and scoring", 0, None)
     with staged(output, _RESULTS, overwrite=True) as folder:
         _write_checked(run, folder / MODEL, say)
@@ -116,6 +122,11 @@ def _describe(dataset: Dataset, say: Say) -> None:
     )
     boxes = ", ".join(f"{count} {name}" for name, count in zip(dataset.classes, counts, strict=True))
     say(f"Training on {len(dataset.train)} images ({boxes}), with {len(dataset.held_out)} held out.")
+    states = dict(zip(dataset.classes, states_of(dataset.classes, None), strict=True))
+    if known := [f"{name} means {state}" for name, state in states.items() if state != UNKNOWN]:
+        say(f"Health states: {', '.join(known)}.")
+    if len(states) > 1 and (others := [name for name, state in states.items() if state == UNKNOWN]):
+        say(f"No health state, and so no alert unless you give --state when tracking: {', '.join(others)}.")
 
 
 def _dataset_of(run: Checkpoint, given: Path | None, required: bool) -> Dataset | None:

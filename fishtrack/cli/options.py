@@ -11,7 +11,7 @@ from typer import Option
 from fishtrack.cli import values
 from fishtrack.errors import InputError
 
-_ROI_FORM = "X1,Y1,X2,Y2"
+_ROI_FORM, _STATE_FORM = "X1,Y1,X2,Y2", "CLASS=STATE"
 _OUTLINE_FORM = "X1,Y1,X2,Y2 (a rectangle), X,Y,RADIUS (a circle) or X,Y for each corner"
 
 
@@ -23,6 +23,18 @@ Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace earlier results, once the new ones are complete.")
 ]
 Output = Annotated[Path, option("DIR", "The folder for the results.", "--output", "-o")]
+Model = Annotated[
+    str | None, option("FILE", "An ONNX or OpenVINO detector. With none, the camera must be fixed.")
+]
+Runtime = Annotated[str, option("NAME", "onnxruntime, openvino or auto (the default).")]
+Device = Annotated[str, option("NAME", "cpu, cuda, gpu, npu or auto (the default).")]
+Classes = Annotated[
+    str | None, option("NAME,...", "The model's class names, in order, if its file has none.")
+]
+States = Annotated[
+    list[str] | None, option(_STATE_FORM, "The health state that a model's class means. Repeatable.")
+]
+Roi = Annotated[str | None, option(_ROI_FORM, "Detect only inside this rectangle.")]
 Formats = Annotated[
     list[str] | None, option("NAME", "Also write parquet, mot, via, npy or cvat. Repeatable.", "--format")
 ]
@@ -42,6 +54,22 @@ def formats_in(texts: list[str] | None) -> list[str]:
     return [*dict.fromkeys(name.strip().lower() for text in texts or () for name in text.split(","))]
 
 
+def names_in(text: str | None) -> list[str] | None:
+    return None if text is None else values.names("--classes", text)
+
+
+def region_in(text: str | None) -> list[float] | None:
+    return None if text is None else values.numbers("--roi", _ROI_FORM, text, (4,))
+
+
+def states_in(texts: list[str] | None) -> dict[str, str] | None:
+    return values.pairs("--state", _STATE_FORM, texts) or None
+
+
+def only_given(**settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
 def _tracking(
     video: Annotated[bool, Option("--video", help="Also write annotated.mp4, with ids and trails.")] = False,
     formats: Formats = None,
@@ -50,21 +78,17 @@ def _tracking(
         float | None, option("F", "The frame rate, if the source has no clock or a wrong one.")
     ] = None,
     every: Annotated[int, option("N", "Use only every Nth frame.")] = 1,
-    model: Annotated[
-        str | None, option("FILE", "An ONNX or OpenVINO detector. With none, the camera must be fixed.")
-    ] = None,
+    model: Model = None,
     family: Annotated[str | None, option("NAME", "The model's family, if it is not recognised.")] = None,
-    runtime: Annotated[str, option("NAME", "onnxruntime, openvino or auto (the default).")] = "auto",
-    device: Annotated[str, option("NAME", "cpu, cuda, gpu, npu or auto (the default).")] = "auto",
+    runtime: Runtime = "auto",
+    device: Device = "auto",
     precision: Annotated[str | None, option("NAME", "bf16 or fp16. By default, as stored.")] = None,
-    classes: Annotated[
-        str | None, option("NAME,...", "The model's class names, in order, if its file has none.")
-    ] = None,
+    classes: Classes = None,
     score: Annotated[float | None, option("S", "The lowest score that the model reports.")] = None,
     tile: Annotated[
         int | None, option("PIXELS", "Run the model on tiles of this size, for small fish.")
     ] = None,
-    roi: Annotated[str | None, option(_ROI_FORM, "Detect only inside this rectangle.")] = None,
+    roi: Roi = None,
     set_detector: Annotated[
         list[str] | None, option("NAME=VALUE", "Another option of the detector, such as nms=0.6. Repeatable.")
     ] = None,
@@ -77,9 +101,7 @@ def _tracking(
     options: Annotated[
         list[str] | None, option("NAME=VALUE", "An option of the method. Repeatable.", "--set")
     ] = None,
-    state: Annotated[
-        list[str] | None, option("CLASS=STATE", "The health state that a model's class means. Repeatable.")
-    ] = None,
+    state: States = None,
     gallery: Annotated[Path | None, option("FILE", "Recognise the fish of a saved gallery.")] = None,
     scale: Scale = None,
     view: View = None,
@@ -88,14 +110,9 @@ def _tracking(
     """Keywords for `track_video`."""
     from fishtrack.video import DetectorSettings, Settings
 
-    names = None if classes is None else values.names("--classes", classes)
-    plain = {"family": family, "precision": precision, "classes": names, "score": score, "tile": tile}
+    plain = only_given(family=family, precision=precision, classes=names_in(classes), score=score, tile=tile)
     detector = DetectorSettings(
-        model,
-        runtime,
-        device,
-        roi=None if roi is None else values.numbers("--roi", _ROI_FORM, roi, (4,)),
-        options=_detector_options(plain, set_detector),
+        model, runtime, device, region_in(roi), _detector_options(plain, set_detector)
     )
     return {
         "detector": detector,
@@ -105,7 +122,7 @@ def _tracking(
         "method": Settings.method if method is None else method,
         "count": count,
         "preset": preset,
-        "states": values.pairs("--state", "CLASS=STATE", state) or None,
+        "states": states_in(state),
         "gallery": gallery,
         "options": _literals("--set", options),
         "fps": fps,
@@ -131,8 +148,7 @@ def with_tracking_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _detector_options(plain: dict[str, Any], texts: list[str] | None) -> dict[str, Any]:
-    given = {name: value for name, value in plain.items() if value is not None}
+def _detector_options(given: dict[str, Any], texts: list[str] | None) -> dict[str, Any]:
     others = _literals("--set-detector", texts)
     for name in others.keys() & {"classes", *given}:
         raise InputError(f"give {name} with --{name} alone, not with --set-detector")

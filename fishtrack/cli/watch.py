@@ -1,14 +1,23 @@
 """`fishtrack watch`."""
 
 import logging
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from fishtrack.cli import values
+from fishtrack.cli.options import (
+    Classes,
+    Device,
+    Model,
+    Roi,
+    Runtime,
+    States,
+    names_in,
+    only_given,
+    region_in,
+    states_in,
+)
 from fishtrack.errors import InputError
-
-_ROI_FORM = "X1,Y1,X2,Y2"
 
 
 def watch(
@@ -37,10 +46,12 @@ def watch(
         Option("--output", "-o", metavar="DIR", help="The record's folder. By default fishtrack-watch."),
     ] = None,
     name: Annotated[str | None, Option(metavar="TEXT", help="What alerts call this camera.")] = None,
-    model: Annotated[str | None, Option(metavar="FILE", help="An ONNX or OpenVINO detector.")] = None,
-    runtime: Annotated[str | None, Option(metavar="NAME", help="onnxruntime, openvino or auto.")] = None,
-    device: Annotated[str | None, Option(metavar="NAME", help="cpu, cuda, gpu, npu or auto.")] = None,
-    roi: Annotated[str | None, Option(metavar=_ROI_FORM, help="Look only inside this rectangle.")] = None,
+    model: Model = None,
+    runtime: Runtime = "auto",
+    device: Device = "auto",
+    classes: Classes = None,
+    state: States = None,
+    roi: Roi = None,
     count: Annotated[
         int | None, Option(metavar="N", help="The number of fish, to notice a missing one.")
     ] = None,
@@ -55,12 +66,13 @@ def watch(
         raise InputError(
             "give one SOURCE, or a .toml config for several. Each address to notify needs --notify"
         )
-    region = None if roi is None else values.numbers("--roi", _ROI_FORM, roi, (4,))
-    camera = _given(count=count, roi=region, too_many=too_many)
-    tables = _given(
+    camera = only_given(count=count, roi=region_in(roi), too_many=too_many, states=states_in(state))
+    detector = only_given(model=model, options=only_given(classes=names_in(classes)) or None)
+    detector |= {key: value for key, value in (("runtime", runtime), ("device", device)) if value != "auto"}
+    tables = only_given(
         folder=output,
-        detector=_given(model=model, runtime=runtime, device=device) or None,
-        alerts=_given(notify=notify, heartbeat=heartbeat, daily=daily) or None,
+        detector=detector or None,
+        alerts=only_given(notify=notify, heartbeat=heartbeat, daily=daily) or None,
     )
     if "://" in sources[0] or not sources[0].lower().endswith(".toml"):
         config = make_config({**tables, "cameras": {name or "camera": {"source": sources[0], **camera}}})
@@ -77,7 +89,3 @@ def watch(
     logging.raiseExceptions = False  # a log on a full disk
     logging.getLogger("fishtrack").setLevel(logging.INFO)
     Watch(config).run()
-
-
-def _given(**settings: Any) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if value is not None}

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -90,7 +90,7 @@ class Station:
             options=config.options,
             refine=False,
         )
-        rules = AlertRules(**{rule.name: getattr(config, rule.name) for rule in fields(AlertRules)})
+        rules = AlertRules(**{name: getattr(config, name) for name in AlertRules.names()})
         self._fish = Episodes(rules, states, count=config.count, ignore=config.ignore, levels=levels)
         rise_and_fall = {
             OFFLINE: (config.offline_after, 2 * config.offline_after),

@@ -124,13 +124,14 @@ class VideoFile(FrameSource):
         with self._open() as container:
             stream = container.streams.video[0]
             wanted: dict[int, int] = defaultdict(int)
+            first_seen: dict[int, int] = {}  # a recording that loops has the same key frames again and again
             for share in (np.arange(count) + 0.5) / count if self._duration else ():
                 position = int((self._start + share * self._duration) / (stream.time_base or 1))
                 with suppress(av.FFmpegError):  # past the end of a file that is cut short
                     container.seek(position, stream=stream)
                     key = next(container.demux(stream))
                     if key.size:
-                        wanted[key.pts or key.dts or 0] += 1
+                        wanted[first_seen.setdefault(hash(bytes(key)), key.pts or key.dts or 0)] += 1
             gap = min(wait, self._duration / count or wait)
             if wait and max(wanted.values(), default=0) > 2:  # threads pay only for a run of frames
                 stream.thread_type = "AUTO"

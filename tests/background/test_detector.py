@@ -272,3 +272,11 @@ def test_the_hand_held_clip_is_refused_and_the_planted_tank_is_not(data):
         detect(decoded(data / "video" / "aquarium-moving-camera.mp4"))
     found = detect(decoded(data / "video" / "planted-tank.mp4"))
     assert 5 <= np.mean([(dets[:, 4] > 0.5).sum() for dets in found]) <= 12
+
+
+def test_a_camera_that_froze_for_most_samples_leaves_no_fish_in_the_background():
+    frames, truth = filmed()
+    detector = load_detector()
+    detector.calibrate([*frames[::14], *[frames[-1]] * 19])
+    assert f1(truth, [detector(frame) for frame in frames]) > 0.9
+    assert (detector.scene.background.image.astype(int) - frames[-1] > 40).sum() > 1000

@@ -65,10 +65,18 @@ def frozen(array):
         np.ma.masked_greater(np.vstack([TWO, TWO + 999]), 900),
         SimpleNamespace(xyxy=TWO[:, :4], confidence=TWO[:, 4], class_id=None),
         SimpleNamespace(xyxy=TWO[:, :4], conf=TWO[:, 4], cls=TWO[:, 5]),
+        SimpleNamespace(boxes=SimpleNamespace(xyxy=TWO[:, :4], conf=TWO[:, 4], cls=TWO[:, 5])),
     ],
 )
 def test_any_array_like_gives_the_same_tracks(dets):
     np.testing.assert_array_equal(Tracker().update(dets), Tracker().update(TWO))
+
+
+def test_tracks_answer_as_the_arrays_of_other_trackers_do():
+    tracks = Tracker().update(TWO)
+    assert (tracks.size, Tracker().update(None).size) == (16, 0)
+    assert tracks.tolist() == np.asarray(tracks).tolist()
+    assert tracks.astype(int)[:, 4].tolist() == [1, 2]
 
 
 def test_supervision_detections_are_taken():
@@ -105,6 +113,7 @@ def test_unusable_rows_are_counted_and_change_nothing_else(method, classes, mome
         ({"dets": np.zeros((3, 7))}, r"shape is \(3, 7\)"),
         ({"dets": [1, 2, 3, 4]}, r"pass \[box\]"),
         ({"dets": [[1, 2, 3, 4], [1, 2]]}, "real numbers"),
+        ({"dets": [SimpleNamespace(boxes=TWO)]}, r"results\[0\]"),
         ({"dets": "fish"}, "real numbers"),
         ({"dets": [[0, 0, 1e13, 5]]}, "beyond the limit"),
         ({"dets": np.zeros((1_000_001, 4))}, "limit for one frame"),
@@ -130,6 +139,8 @@ def test_bad_input_is_refused_and_leaves_the_tracker_as_it_was(method, arguments
         ({"method": "bytetrack", "track_thresh": 50}, "from 0 to 1"),
         ({"method": "bytetrack", "count": 5}, "cannot use a count"),
         ({"preset": "croaker"}, "no fish preset"),
+        ({"track_thresh": 0.5}, "belongs to the bytetrack method"),
+        ({"method": "bytetrack", "frame_rate": 25}, "give it as fps="),
         ({"fps": 0}, "fps must be"),
         ({"count": 2.5}, "whole number"),
         ({"per_class": "no"}, "True or False"),

@@ -134,6 +134,12 @@ def test_samples_cover_the_recording(tmp_path, name, codec, key_every):
     assert len(set(shown)) >= 6 and min(shown) <= 15 and max(shown) >= 60
 
 
+def test_a_recording_that_loops_is_not_sampled_at_one_picture(tmp_path):
+    images = [picture(index % 40) for index in range(640)]
+    path = encode(tmp_path / "loop.mov", images, codec="png", layout="rgb24")
+    assert len({shown_index(image) for image in open_source(path).sample(8, grey=True)}) >= 4
+
+
 @pytest.mark.parametrize(("colour", "expected"), [((230, 230, 230), False), ((40, 120, 250), True)])
 def test_colour_is_noticed(tmp_path, colour, expected):
     assert open_source(encode(tmp_path / "a.mp4", [picture(0, colour=colour)] * 3)).has_colour() is expected

@@ -65,8 +65,10 @@ class BackgroundDetector:
         """Start afresh, and learn the scene from frames that are spread over a recording."""
         self._start()
         chosen = np.linspace(0, len(frames) - 1, min(len(frames), MOST_SAMPLES)).round().astype(int)
-        scene = learn([self._grey(frames[index]) for index in chosen])
-        if scene is not None and len(frames) >= _ENOUGH_SAMPLES:
+        # A picture that repeats, as when the camera froze, would put its fish into the background.
+        samples = {hash(grey.tobytes()): grey for grey in (self._grey(frames[index]) for index in chosen)}
+        scene = learn(list(samples.values()))
+        if scene is not None and len(samples) >= _ENOUGH_SAMPLES:
             self._known, self._lesson = scene, None
         else:
             self._lesson = Lesson(scene)
