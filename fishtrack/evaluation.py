@@ -154,11 +154,28 @@ def _score(truth: Boxes, tracks: Boxes) -> Scores:
     )
 
 
+class _Overlaps:
+    """A table of overlaps for each frame. Only those above 0 are kept: whole, they grow with fish squared."""
+
+    def __init__(self) -> None:
+        self._frames: list[tuple[tuple[int, ...], NDArray[np.intp], NDArray[np.float64]]] = []
+
+    def append(self, table: NDArray[np.float64]) -> None:
+        places = np.flatnonzero(table)
+        self._frames.append((table.shape, places, table.take(places)))
+
+    def __getitem__(self, frame: int) -> NDArray[np.float64]:
+        shape, places, overlaps = self._frames[frame]
+        table = np.zeros(shape)
+        table.put(places, overlaps)
+        return table
+
+
 def _as_trackeval_sequence(truth: Boxes, tracks: Boxes) -> dict[str, Any]:
     frames = np.union1d(truth.frame, tracks.frame)  # a frame with no box at all changes no metric
     scored = truth.score != 0
     distracts = ~scored & np.isin(truth.class_id, _DISTRACTOR_CLASSES)
-    true_ids, track_ids, overlaps = [], [], []
+    true_ids, track_ids, overlaps = [], [], _Overlaps()
     for true, found in zip(truth.spans(frames), tracks.spans(frames), strict=True):
         overlap = MotChallenge2DBox._calculate_box_ious(truth.xyxy[true], tracks.xyxy[found], "x0y0x1y1")
         kept = ~_covers_distractor(overlap, distracts[true])

@@ -15,6 +15,7 @@ from queue import SimpleQueue
 
 from fishtrack.batch.job import Job, Outcome, run_job
 from fishtrack.errors import FishtrackError, needs_extra
+from fishtrack.progress import note_on_compiling
 
 Submit = Callable[[Job], Future[Outcome]]
 
@@ -24,7 +25,8 @@ _PATIENCE = 30  # seconds for a scheduler to answer, and for its first worker to
 class _Worker:
     """One process, kept between jobs. Each has a pool of its own, since a death breaks a whole pool."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, speaks: bool) -> None:
+        self._speaks = speaks  # of compiling, which all the workers do at once
         self._pool: ProcessPoolExecutor | None = None
         self._pid: int | None = None
         self._is_stopped = False
@@ -40,7 +42,7 @@ class _Worker:
                         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
                     self._pid = self._pool.submit(_prepare_process).result()
                 if not self._is_stopped:
-                    return self._pool.submit(run_job, job).result()
+                    return self._pool.submit(_run_aloud if self._speaks else run_job, job).result()
             except BrokenProcessPool:
                 self._pool = self._pid = None
         raise FishtrackError("its worker died twice: the file may crash the decoder, or need more memory")
@@ -54,6 +56,11 @@ class _Worker:
     def close(self) -> None:
         if self._pool:
             self._pool.shutdown(wait=False)  # so that the workers wind up side by side
+
+
+def _run_aloud(job: Job) -> Outcome:
+    with note_on_compiling():
+        return run_job(job)
 
 
 def _prepare_process() -> int:
@@ -72,7 +79,7 @@ def _prepare_process() -> int:
 
 @contextmanager
 def local_processes(count: int) -> Iterator[Submit]:
-    workers = [_Worker() for _ in range(count)]
+    workers = [_Worker(speaks=number == 0) for number in range(count)]
     idle: SimpleQueue[_Worker] = SimpleQueue()
     for worker in workers:
         idle.put(worker)

@@ -18,6 +18,7 @@ from fishtrack.cli.options import (
     states_in,
 )
 from fishtrack.errors import InputError
+from fishtrack.progress import note_on_compiling
 
 
 def watch(
@@ -88,4 +89,5 @@ def watch(
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.raiseExceptions = False  # a log on a full disk
     logging.getLogger("fishtrack").setLevel(logging.INFO)
-    Watch(config).run()
+    with note_on_compiling():
+        Watch(config).run()

@@ -3,8 +3,9 @@
 from fishtrack.columns import Boxes, TrackTable
 from fishtrack.formats.cvat import read_cvat, write_cvat
 from fishtrack.formats.exports import write_parquet, write_trajectories, write_via
-from fishtrack.formats.mot import SequenceInfo, find_sequence_info, read_boxes, read_sequence_info, write_mot
+from fishtrack.formats.mot import read_boxes, write_mot
 from fishtrack.formats.saved import read_detections
+from fishtrack.formats.seqinfo import SequenceInfo, find_sequence_info, read_sequence_info
 from fishtrack.formats.tracks_csv import TracksWriter, read_tracks, write_crossings
 
 __all__ = [

@@ -9,12 +9,18 @@ import numpy as np
 
 from fishtrack.columns import TrackTable
 from fishtrack.errors import InputError, needs_extra
+from fishtrack.formats.cells import as_lines, each
 from fishtrack.formats.cvat import write_cvat
 from fishtrack.formats.mot import write_mot
-from fishtrack.formats.tracks_csv import COLUMNS, as_cell
+from fishtrack.formats.tracks_csv import COLUMNS
 
 _VIA_HEADER = (
     "filename,file_size,file_attributes,region_count,region_id,region_shape_attributes,region_attributes"
+)
+_VIA_ROW = (  # JSON in CSV, whose quotes are doubled
+    'frame_%08d.png,0,"{""frame"": %d}",%d,%d,'
+    '"{""name"": ""rect"", ""x"": %r, ""y"": %r, ""width"": %r, ""height"": %r}",'
+    '"{""track"": %d, ""confidence"": %r, ""state"": %s}"\n'
 )
 _LARGEST_ARRAY = 4 * 10**9  # bytes
 
@@ -36,17 +42,12 @@ def write_via(path: str | Path, tracks: TrackTable) -> None:
     firsts = tracks.frame.searchsorted(tracks.frame)
     counts = tracks.frame.searchsorted(tracks.frame, "right") - firsts
     sizes = (tracks.xyxy[:, 2:] - tracks.xyxy[:, :2]).round(6)
-    boxes = np.column_stack((tracks.xyxy[:, :2], sizes, np.where(tracks.filled, 0, tracks.score)))
+    place = tracks.frame, tracks.frame, counts, np.arange(len(tracks)) - firsts
+    states = each(lambda state: json.dumps(state).replace('"', '""'), tracks.state)
+    about = tracks.id, np.where(tracks.filled, 0.0, tracks.score), states
     with Path(path).open("w", encoding="utf-8", newline="") as file:
         file.write(_VIA_HEADER + "\n")
-        for row, (frame, fish, box) in enumerate(zip(tracks.frame, tracks.id.tolist(), boxes, strict=True)):
-            x, y, width, height, confidence = box.tolist()
-            shape = {"name": "rect", "x": x, "y": y, "width": width, "height": height}
-            about = {"track": fish, "confidence": confidence, "state": tracks.state[row]}
-            file.write(
-                f'frame_{frame:08}.png,0,"{{""frame"": {frame}}}",{counts[row]},{row - firsts[row]},'
-                f"{as_cell(json.dumps(shape))},{as_cell(json.dumps(about))}\n"
-            )
+        file.writelines(as_lines(_VIA_ROW, *place, *tracks.xyxy[:, :2].T, *sizes.T, *about))
 
 
 def write_trajectories(path: str | Path, tracks: TrackTable, length: int = 0) -> None:

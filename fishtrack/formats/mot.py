@@ -1,8 +1,5 @@
-"""MOTChallenge files: detections, ground truth, tracks and seqinfo.ini."""
+"""MOTChallenge files: detections, ground truth and tracks."""
 
-import configparser
-import math
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +7,8 @@ from numpy.typing import NDArray
 
 from fishtrack.columns import Boxes
 from fishtrack.errors import InputError
-from fishtrack.formats.table import Table
+from fishtrack.formats.cells import as_lines
+from fishtrack.formats.table import Columns, Table, open_text
 
 MOST_FRAMES = 50_000_000  # over nine days at 60 fps; a larger number is a timestamp or a slip
 
@@ -43,14 +41,13 @@ def read_boxes(path: str | Path, *, first_frame: int | None = None) -> Boxes:
 
 def read_numbered(path: Path, first_frame: int | None = None) -> tuple[Boxes, int | None]:
     """As `read_boxes`, with the number of the first frame; None where 1 is only the convention."""
-    boxes, first_frame = boxes_in(Table(path), first_frame)
+    table = Table(path)
+    boxes, first_frame = boxes_of(table, table.read(find_columns(table)), first_frame)
     return boxes.in_order(), first_frame
 
 
-def boxes_in(table: Table, first_frame: int | None = None) -> tuple[Boxes, int | None]:
-    """As `read_numbered`, but in the order of the table's rows."""
-    places = _find_columns(table)
-    cells = dict(zip(places, table.numbers(list(places.values())).T, strict=True))
+def boxes_of(table: Table, cells: Columns, first_frame: int | None = None) -> tuple[Boxes, int | None]:
+    """As `read_numbered`, from the columns that `find_columns` named, and in the order of their rows."""
     frame = _whole(table, cells["frame"], "frame", 0, MOST_FRAMES)
     if first_frame is None and (_is_tracks_csv(table) or (frame == 0).any()):
         first_frame = 0
@@ -75,15 +72,16 @@ def boxes_in(table: Table, first_frame: int | None = None) -> tuple[Boxes, int |
 def write_mot(path: str | Path, boxes: Boxes) -> None:
     """Write boxes as MOTChallenge rows, with frames counted from 1."""
     sizes = boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]
-    rows = np.column_stack((boxes.frame + 1, boxes.id, boxes.xyxy[:, :2], sizes, boxes.score))
-    np.savetxt(path, rows, fmt="%d,%d,%.7g,%.7g,%.7g,%.7g,%.4g,-1,-1,-1")
+    columns = boxes.frame + 1, boxes.id, *boxes.xyxy[:, :2].T, *sizes.T, boxes.score
+    with open_text(Path(path), "wt", "utf-8") as file:
+        file.writelines(as_lines("%d,%d,%.7g,%.7g,%.7g,%.7g,%.4g,-1,-1,-1\n", *columns))
 
 
 def _is_tracks_csv(table: Table) -> bool:
     return "x2" in table.header and ("time" in table.header or "filled" in table.header)
 
 
-def _find_columns(table: Table) -> dict[str, int]:
+def find_columns(table: Table) -> dict[str, int]:
     """Where each value stands: by name if the header names a frame and a box, else as in MOTChallenge."""
     header = [name.replace(" ", "_") for name in table.header]
     named = {
@@ -122,58 +120,3 @@ def _whole(table: Table, values: NDArray[np.float64], what: str, least: int, mos
         row = int(wrong.argmax())
         table.refuse(row, f"the {what} must be a whole number from {least} to {most:,}, not {values[row]:g}")
     return values.astype(np.int64)
-
-
-@dataclass(frozen=True)
-class SequenceInfo:
-    """What a seqinfo.ini says. `fps`, `length` and `count` are frameRate, seqLength and fishCount."""
-
-    fps: float | None = None
-    length: int | None = None
-    count: int | None = None
-    image_folder: str = "img1"
-
-
-def read_sequence_info(path: str | Path) -> SequenceInfo:
-    """Read a seqinfo.ini."""
-    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
-    try:
-        # Stripped, because configparser would join an indented line to the value above it.
-        parser.read_file(map(str.strip, Path(path).read_text(encoding="utf-8-sig").splitlines()), str(path))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except (OSError, configparser.Error) as error:
-        raise InputError(f"cannot read {path}: {' '.join(str(error).split())}") from None
-    values = {key: text.strip("\"'") for section in parser.values() for key, text in section.items()}
-
-    def number(key: str, *, whole: bool) -> float | None:
-        if not (text := values.get(key.lower())):
-            return None
-        try:
-            value = int(text) if whole else float(text.replace(",", "."))
-        except ValueError:
-            value = math.nan
-        if not 0 < value <= MOST_FRAMES:
-            kind = "a whole number" if whole else "a number"
-            raise InputError(f"{path}: {key} must be {kind} above 0 and up to {MOST_FRAMES:,}, not {text!r}")
-        return value
-
-    length, count = (number(key, whole=True) for key in ("seqLength", "fishCount"))
-    return SequenceInfo(
-        fps=number("frameRate", whole=False),
-        length=int(length) if length else None,
-        count=int(count) if count else None,
-        image_folder=values.get("imdir", "img1"),
-    )
-
-
-def find_sequence_info(source: Path) -> SequenceInfo:
-    """The seqinfo.ini of a folder or file: in it or beside it, or above det/, gt/ or the images."""
-    folder = source.resolve() if source.is_dir() else source.resolve().parent
-    if (folder / "seqinfo.ini").is_file():
-        return read_sequence_info(folder / "seqinfo.ini")
-    if (folder.parent / "seqinfo.ini").is_file():
-        info = read_sequence_info(folder.parent / "seqinfo.ini")
-        if folder.name in ("det", "gt", info.image_folder):
-            return info
-    return SequenceInfo()

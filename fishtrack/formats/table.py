@@ -4,20 +4,24 @@ import csv
 import gzip
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from itertools import islice
+from operator import methodcaller
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import IO, Any, Literal, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fishtrack.errors import InputError
 
+Columns = dict[str, NDArray[Any]]
+
 _MOST_TITLE_ROWS = 50
 _FILLER = ' \t\r\n,;"'  # a line of nothing else is an empty row
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+_has_content = methodcaller("strip", _FILLER)
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -50,26 +54,14 @@ class Table:
         if titles and not self.width and ("frame" not in self.header or rows[-1] != self.header):
             raise InputError(f"{path} has no rows of numbers such as frame,id,left,top,width,height")
 
-    def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
-        """These columns of every row, as (rows, columns)."""
-        lines = self._rows()
-        if self.width and self._delimiter != ",":
-            self._refuse_thousands("." if self._delimiter == ";" else ",")
-            lines = (line.replace(",", ".") for line in lines)
-        try:
-            return self._load(lines, columns, np.float64)
-        except InputError:
-            raise
-        except ValueError as error:
-            self._refuse_first_bad_cell(columns)
-            raise InputError(f"{self.path}: {error}") from None
-
-    def text(self, columns: Sequence[int]) -> NDArray[np.object_]:
-        """These columns of every row, as (rows, columns) strings."""
-        try:
-            return self._load(self._rows(), columns, object)
-        except ValueError as error:
-            raise InputError(f"{self.path}: {error}") from None
+    def read(self, numbers: Mapping[str, int], texts: Mapping[str, int] | None = None) -> Columns:
+        """These columns, which are given by name and place, as floats and as strings."""
+        lines, texts = self._rows(), texts or {}
+        if not self.width or self._delimiter == ",":
+            return self._load(lines, numbers, texts)
+        self._refuse_thousands("." if self._delimiter == ";" else ",")
+        found = self._load((line.replace(",", ".") for line in lines), numbers, {})
+        return found | self._load(self._rows(), {}, texts) if texts else found
 
     def parts(self, rows: int) -> Iterator["Table"]:
         """The same table, so many rows at a time."""
@@ -89,9 +81,7 @@ class Table:
             )
 
     def _open(self) -> IO[str]:
-        if self.path.suffix == ".gz":
-            return gzip.open(self.path, "rt", encoding="utf-8-sig")
-        return self.path.open(encoding="utf-8-sig")
+        return open_text(self.path, "rt", "utf-8-sig")
 
     def _lines(self) -> Iterator[str]:
         try:
@@ -121,18 +111,32 @@ class Table:
                 doubt[0], f"{doubt[1]} may have decimals or thousands: save it with no thousands mark"
             )
 
-    def _load(self, lines: Iterator[str], columns: Sequence[int], dtype: type) -> NDArray[Any]:
-        if not self.width:
-            return np.empty((0, len(columns)), dtype)
-        return np.loadtxt(
-            lines, dtype, comments=None, delimiter=self._delimiter, quotechar='"', usecols=columns, ndmin=2
-        )
+    def _load(self, lines: Iterator[str], numbers: Mapping[str, int], texts: Mapping[str, int]) -> Columns:
+        places = {**numbers, **texts}
+        rows = np.empty(0, [(name, object if name in texts else float) for name in places])
+        try:
+            if self.width:
+                rows = np.loadtxt(
+                    lines,
+                    rows.dtype,
+                    None,
+                    self._delimiter,
+                    quotechar='"',
+                    usecols=[*places.values()],
+                    ndmin=1,
+                )
+        except InputError:
+            raise
+        except ValueError as error:
+            self._refuse_first_bad_cell([*numbers.values()], 1 + max(places.values()))
+            raise InputError(f"{self.path}: {error}") from None
+        return {name: rows[name].copy() for name in places}
 
-    def _refuse_first_bad_cell(self, columns: Sequence[int]) -> None:
+    def _refuse_first_bad_cell(self, columns: Sequence[int], width: int) -> None:
         for row, line in enumerate(self._rows()):
             cells = _split(line, self._delimiter)
-            if len(cells) <= max(columns):
-                self.refuse(row, f"expected {max(columns) + 1} values, found {len(cells)}")
+            if len(cells) < width:
+                self.refuse(row, f"expected {width} values, found {len(cells)}")
             for column in columns:
                 try:
                     float(cells[column] if self._delimiter == "," else cells[column].replace(",", "."))
@@ -140,8 +144,8 @@ class Table:
                     self.refuse(row, f"{cells[column]!r} in column {column + 1} is not a number")
 
 
-def _has_content(line: str) -> bool:
-    return bool(line.strip(_FILLER))
+def open_text(path: Path, mode: Literal["rt", "wt"], encoding: str) -> IO[str]:
+    return (gzip.open if path.suffix == ".gz" else open)(path, mode, encoding=encoding)
 
 
 def _count_numbers(cells: list[str]) -> int:

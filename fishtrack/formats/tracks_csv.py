@@ -12,51 +12,41 @@ import numpy as np
 from fishtrack.columns import TrackTable
 from fishtrack.detections import ClassNames, class_list
 from fishtrack.errors import InputError
-from fishtrack.formats.mot import boxes_in
+from fishtrack.formats.cells import as_cell, as_lines, each, from_cell
+from fishtrack.formats.mot import boxes_of, find_columns
 from fishtrack.formats.table import Table
 from fishtrack.health.states import states_of
 from fishtrack.tracks import UNKNOWN, Tracks
 
 COLUMNS = ("frame", "time", "id", "x1", "y1", "x2", "y2", "score", "class", "state", "name", "filled")
+# Significant digits, not decimals, so that coordinates from 0 to 1 keep their precision.
+_ROW = "%d,%.6f,%d,%.7g,%.7g,%.7g,%.7g,%.4g,%s,%s,%s,%d\n"
 _CROSSING_COLUMNS = ("frame", "time", "id_a", "id_b", "confidence")
-# A spreadsheet would run a cell that starts with one of these, unless an apostrophe comes first.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 class TracksWriter:
-    """Writes tracks.csv to an open text file, one frame at a time."""
+    """Writes tracks.csv to an open text file, as the tracks come."""
 
     def __init__(self, file: TextIO, classes: ClassNames | None = None) -> None:
-        self._file = file
-        self._classes = {
-            float(number): as_cell(name) for number, name in enumerate(class_list(classes) or ())
-        }
+        self._file, self._classes = file, dict(enumerate(class_list(classes) or ()))
         file.write(",".join(COLUMNS) + "\n")
 
     def write(self, frame: int, time: float, tracks: Tracks) -> None:
         """Add the tracks of one frame."""
-        # Significant digits, not decimals, so that coordinates from 0 to 1 keep their precision.
-        row = f"{frame},{time:.6f},%d,%.7g,%.7g,%.7g,%.7g,%.4g,%s,%s,%s,%d\n"
-        classes = self._classes
-        lines = [
-            row
-            % (
-                fish,
-                x1,
-                y1,
-                x2,
-                y2,
-                score,
-                classes.get(kind, int(kind)),
-                as_cell(state),
-                as_cell(name),
-                det < 0,
-            )
-            for (x1, y1, x2, y2, fish, score, kind, det), state, name in zip(
-                np.asarray(tracks).tolist(), tracks.state.tolist(), tracks.name.tolist(), strict=True
-            )
-        ]
-        self._file.write("".join(lines))
+        self.write_table(TrackTable.gather([(frame, time, tracks)]))
+
+    def write_table(self, tracks: TrackTable) -> None:
+        """Add many frames, which is quicker. Classes are named after their `class_id`."""
+        texts = (
+            each(self._class_cell, tracks.class_id),
+            each(as_cell, tracks.state),
+            each(as_cell, tracks.name),
+        )
+        numbers = tracks.frame, tracks.time, tracks.id, *tracks.xyxy.T, tracks.score
+        self._file.writelines(as_lines(_ROW, *numbers, *texts, tracks.filled))
+
+    def _class_cell(self, number: int) -> str:
+        return as_cell(self._classes[number]) if number in self._classes else str(number)
 
 
 def read_tracks(path: str | Path) -> TrackTable:
@@ -86,13 +76,15 @@ def read_tracks_in_parts(path: str | Path, rows: int = 2**20) -> Iterator[TrackT
 def _tracks_in(table: Table) -> TrackTable:
     if missing := [column for column in COLUMNS if column not in table.header]:
         raise InputError(f"{table.path} is not a whole tracks.csv: its header lacks {', '.join(missing)}")
-    boxes, _ = boxes_in(table)
-    time, filled = table.numbers([table.header.index(column) for column in ("time", "filled")]).T
-    cells = table.text([table.header.index(column) for column in ("class", "state", "name")])
-    class_name, state, name = np.asarray(np.frompyfunc(_from_cell, 1, 1)(cells)).T
-    state = np.asarray(np.frompyfunc(as_state, 1, 1)(state))
+    places = find_columns(table) | {column: table.header.index(column) for column in ("time", "filled")}
+    cells = table.read(places, {column: table.header.index(column) for column in ("class", "state", "name")})
     tracks = TrackTable(
-        **vars(boxes), time=time, class_name=class_name, state=state, name=name, filled=filled != 0
+        **vars(boxes_of(table, {name: cells[name] for name in places})[0]),
+        time=cells["time"],
+        class_name=each(from_cell, cells["class"]),
+        state=each(lambda cell: as_state(from_cell(cell)), cells["state"]),
+        name=each(from_cell, cells["name"]),
+        filled=cells["filled"] != 0,
     )
     return tracks.in_order()
 
@@ -108,21 +100,12 @@ def read_crossings(path: Path) -> list[tuple[int, float, tuple[int, int], float]
     table = Table(path)
     if missing := [column for column in _CROSSING_COLUMNS if column not in table.header]:
         raise InputError(f"{path} is not a whole crossings.csv: its header lacks {', '.join(missing)}")
-    rows = table.numbers([table.header.index(column) for column in _CROSSING_COLUMNS])
+    cells = table.read({column: table.header.index(column) for column in _CROSSING_COLUMNS})
+    rows = np.column_stack([*cells.values()])
     if not np.isfinite(rows).all():
         table.refuse(int(np.isfinite(rows).all(axis=1).argmin()), "a value is not a finite number")
     rows = rows[np.argsort(rows[:, -1], kind="stable")]
     return [(int(frame), time, (int(a), int(b)), sure) for frame, time, a, b, sure in rows.tolist()]
-
-
-@lru_cache(maxsize=4096)
-def as_cell(text: str) -> str:
-    """Text as a CSV cell that a spreadsheet keeps as text."""
-    if text.startswith(_FORMULA_STARTS):
-        text = "'" + text
-    if any(mark in text for mark in ',;\t"\r\n'):
-        text = '"' + text.replace('"', '""') + '"'
-    return text
 
 
 @lru_cache(maxsize=4096)
@@ -132,9 +115,3 @@ def as_state(typed: str) -> str:
     return (
         UNKNOWN if text.casefold() in ("", UNKNOWN, "__undefined__") else states_of([text], {text: text})[0]
     )
-
-
-@lru_cache(maxsize=4096)
-def _from_cell(cell: str) -> str:
-    cell = cell.strip()
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell

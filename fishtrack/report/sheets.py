@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fishtrack.formats.tracks_csv import as_cell
+from fishtrack.formats.cells import as_cell
 from fishtrack.health.measures import Measures
 
 

@@ -7,7 +7,7 @@ from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from fishtrack.errors import InputError
 from fishtrack.formats import TracksWriter, read_tracks, write_crossings
 from fishtrack.formats.exports import EXPORTS
 from fishtrack.formats.saved import DetectionsWriter, spooled_detections
-from fishtrack.health.logbook import Logbook
 from fishtrack.progress import Progress
 from fishtrack.report.recording import headline
 from fishtrack.sequence import Recording
@@ -38,7 +37,7 @@ from fishtrack.video.run.summary import Summary
 from fishtrack.video.sources import DetectionsFile, SavedDetections
 from fishtrack.video.threads import ahead
 
-_MEASURED_AT_ONCE = 2**15  # boxes, with each frame counted as eight more
+_BOXES_AT_ONCE = 2**15  # boxes, with each frame counted as eight more
 
 Tracked = tuple[int, float, Tracks]
 
@@ -83,7 +82,7 @@ class Run:
             if isinstance(self.tracker, Recording):
                 tracked = _refine(steps, self.tracker, summary, self._progress)
                 write_crossings(folder / CROSSINGS, summary.crossings)
-            _write_tracks(folder / TRACKS, _measured(tracked, self._log), self._classes, summary, spool)
+            self._write_tracks(tracked, spool)
             summary.duration += settings.every / self._source.fps
             summary.detector = self._origin["detector"].setdefault("description", _describe(self._detector))
             summary.warnings = [*self._source.damage, *_doubts(self.tracker, summary)]
@@ -131,19 +130,35 @@ class Run:
                 yield step.frame, step.time, step.tracks
         namer.finish()
 
+    def _write_tracks(self, tracked: Iterable[Tracked], spool: IO[bytes] | None) -> None:
+        """Write tracks.csv, and take the tracks into the logbook, the summary and the video's spool."""
+        summary, ids = self._summary, set()
+        with (self._folder / TRACKS).open("w", encoding="utf-8", newline="") as file:
+            writer = TracksWriter(file, self._classes)
+            for batch in _in_batches(tracked):
+                table = TrackTable.gather(batch)
+                writer.write_table(table)
+                self._log.add(table)
+                if spool:
+                    spool.writelines(pickle.dumps(tracks) for _, _, tracks in batch)
+                ids.update(np.unique(table.id).tolist())
+                summary.frames, summary.duration = summary.frames + len(batch), batch[-1][1]
+                summary.boxes += len(table)
+                summary.filled += int(table.filled.sum())
+        summary.ids = len(ids)
 
-def _measured(tracked: Iterable[Tracked], log: Logbook) -> Iterator[Tracked]:
-    """Pass the tracks on, and into the logbook many frames at a time."""
-    waiting, load = [], 0
+
+def _in_batches(tracked: Iterable[Tracked]) -> Iterator[list[Tracked]]:
+    """Many frames at a time, since writing and measuring cost most for each call."""
+    batch, load = [], 0
     for item in tracked:
-        yield item
-        waiting.append(item)
+        batch.append(item)
         load += len(item[2]) + 8
-        if load >= _MEASURED_AT_ONCE:
-            log.add(TrackTable.gather(waiting))
-            waiting, load = [], 0
-    if waiting:
-        log.add(TrackTable.gather(waiting))
+        if load >= _BOXES_AT_ONCE:
+            yield batch
+            batch, load = [], 0
+    if batch:
+        yield batch
 
 
 def _refine(
@@ -158,23 +173,6 @@ def _refine(
     # The recording counts its updates, which differ from the source's frames where some were left out.
     summary.crossings = [crossing._replace(frame=frames[crossing.frame]) for crossing in results.crossings]
     return zip(frames, times, results, strict=True)
-
-
-def _write_tracks(
-    path: Path, tracked: Iterable[Tracked], classes: Any, summary: Summary, spool: IO[bytes] | None
-) -> None:
-    ids: set[float] = set()
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = TracksWriter(file, classes)
-        for frame, time, tracks in tracked:
-            writer.write(frame, time, tracks)
-            if spool:
-                pickle.dump(tracks, spool)
-            ids.update(tracks.id.tolist())
-            summary.frames, summary.duration = summary.frames + 1, time
-            summary.boxes += len(tracks)
-            summary.filled += int(np.count_nonzero(tracks.filled))
-    summary.ids = len(ids)
 
 
 def _write_video(
