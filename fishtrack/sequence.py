@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from fishtrack.errors import InputError
 from fishtrack.identity.chains import Footage, keep_frame
 from fishtrack.identity.gallery import Gallery
-from fishtrack.identity.hindsight import SavedLooks, correct_ids
+from fishtrack.identity.hindsight import correct_ids
 from fishtrack.identity.portraits import Rules
-from fishtrack.identity.refine import Crossing, FrameProgress, link_again, list_crossings
+from fishtrack.identity.refine import Crossing, FrameProgress, Linked, link_again, list_crossings
+from fishtrack.identity.reunion import reunite
+from fishtrack.identity.saved_looks import SavedLooks
 from fishtrack.identity.smooth import draw_tracks
 from fishtrack.kernels.boxes import BOX
 from fishtrack.kernels.motion import time_scale, usable_step
@@ -56,7 +58,7 @@ class Recording(Tracker):
             footage = Footage(boxes, np.array(self._starts), scale * times, usable_step(scale * frame_time))
             first_ids = np.array(self._ids)
             linked = link_again(footage, first_ids, self.count, self._setting.still_classes, progress)
-            names = self._recognise(footage, linked.ids) | self._place_labels(footage, first_ids, linked.ids)
+            names = self._recognise(footage, linked) | self._place_labels(footage, first_ids, linked.ids)
             del first_ids
             rows, starts = draw_tracks(footage, linked.links, linked.ids, linked.dynamics)
             results = self._split(footage, rows, starts, names)
@@ -81,12 +83,13 @@ class Recording(Tracker):
         super()._label(track_id, name)
         self._labels.append((len(self._times), track_id, name))
 
-    def _recognise(self, footage: Footage, ids: Integers) -> dict[str, int]:
-        """Correct `ids` by appearance, and number them without gaps. Returns the id of each saved name."""
+    def _recognise(self, footage: Footage, linked: Linked) -> dict[str, int]:
+        """Correct the ids by appearance, and number them without gaps. Returns the id of each saved name."""
         if not self._looks:
             return {}
-        gallery = Gallery(Rules(), self._album)
+        gallery, ids = Gallery(Rules(), self._album), linked.ids
         saved = SavedLooks(np.frombuffer(self._looked_at, np.int64), np.frombuffer(self._looks, np.uint8))
+        reunite(footage, linked.links, linked.doubts, saved, ids)
         correct_ids(footage, ids, saved, gallery)
         is_used = np.bincount(ids, minlength=max(gallery.names, default=0) + 1) > 0
         is_used[0] = False

@@ -8,6 +8,7 @@ import numpy as np
 from fishtrack.kernels.boxes import centre, size
 from fishtrack.kernels.dynamics import score_level, strength_of
 from fishtrack.kernels.jit import Direct, entry, loop
+from fishtrack.kernels.motion import Sighting, sighting_of
 from fishtrack.kernels.records import Floats, Integers, Records, record
 from fishtrack.kernels.rows import DET_INDEX, ID, read_detections
 
@@ -55,6 +56,11 @@ def keep_frame(dets: Floats, tracks: Floats) -> tuple[Records, Integers]:
     for i, box in enumerate(boxes):
         ids[i] = by_row[box.index]
     return boxes, ids
+
+
+@loop
+def sighting_at(footage: Footage, links: Records, d: int) -> Sighting:
+    return sighting_of(footage.boxes[d], float(links[d].strength), float(links[d].merged))
 
 
 @loop

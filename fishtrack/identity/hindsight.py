@@ -1,38 +1,13 @@
 """Run the gallery over a refined recording, and date each correction back to when the mix-up happened."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fishtrack.identity.chains import Footage
 from fishtrack.identity.gallery import Gallery
-from fishtrack.kernels.looks import LENGTH, LOOK
-from fishtrack.kernels.records import Integers, Records
+from fishtrack.identity.saved_looks import SavedLooks
+from fishtrack.kernels.records import Integers
 
 _FRAMES_AT_ONCE = 1000
-_TONE_STEPS = 36  # tones lie within ±3.5
-
-
-class SavedLooks(NamedTuple):
-    """The clean looks of a recording, in bytes, and the detection that each is of."""
-
-    detections: Integers
-    packed: Records
-
-    @staticmethod
-    def pack(looks: Records) -> bytes:
-        levels = np.hstack([255 * looks["roots"], _TONE_STEPS * looks["tone"] + 128])
-        return np.rint(levels).astype(np.uint8).tobytes()
-
-    def unpack(self, start: int, stop: int) -> Records:
-        """Looks for the detections from `start` to `stop`."""
-        saved = slice(*np.searchsorted(self.detections, [start, stop]))
-        roots, tones = np.hsplit(self.packed.reshape(-1, LENGTH + 3)[saved].astype(np.float32), [LENGTH])
-        looks, places = np.zeros(stop - start, LOOK), self.detections[saved] - start
-        looks["roots"][places] = roots / np.linalg.norm(roots, axis=1, keepdims=True)
-        looks["tone"][places] = (tones - 128) / _TONE_STEPS
-        looks["clean"][places] = looks["visible"][places] = True
-        return looks
 
 
 def correct_ids(footage: Footage, ids: Integers, saved: SavedLooks, gallery: Gallery) -> None:

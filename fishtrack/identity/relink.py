@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fishtrack.identity.chains import EARLIER, LATER, NONE, Footage
+from fishtrack.identity.chains import EARLIER, LATER, NONE, Footage, sighting_at
 from fishtrack.kernels import motion as model
 from fishtrack.kernels.assignment import UNMATCHED, assign
 from fishtrack.kernels.boxes import BOX, centre, place
@@ -305,19 +305,18 @@ def _pass(
     for d in range(start, stop):
         if links[d].dropped:
             continue
-        end, strength = ends[d - offset], float(links[d].strength)
-        seen = model.sighting_of(footage.boxes[d], strength, float(links[d].merged))
+        end, seen = ends[d - offset], sighting_at(footage, links, d)
         if end.detection == NONE:
             model.begin(end.motion, seen, footage.frame_time, dynamics)
             end.trust, end.build = 0.0, math.log(seen.body)
             end.habit.class_id, end.habit.steadiness = footage.boxes[d].class_id, 0.0
         else:
             is_steady = end.trust == 1 and end.motion.unseen < 1.5 * footage.frame_time
-            model.absorb(end.motion, seen, dynamics, is_learning and is_steady and strength > 0.5)
+            model.absorb(end.motion, seen, dynamics, is_learning and is_steady and seen.strength > 0.5)
             memory = min(BUILD_MEMORY, end.motion.age)
             end.build = model.blend(end.build, math.log(seen.body), footage.frame_time, memory)
         follow_habit(end.habit, footage.boxes[d].class_id, footage.frame_time)
-        trust = end.trust + min(footage.frame_time, 0.1) * (strength - TRUST_STRENGTH) / TRUST_TIME
+        trust = end.trust + min(footage.frame_time, 0.1) * (seen.strength - TRUST_STRENGTH) / TRUST_TIME
         end.detection, end.trust = d, min(max(trust, 0.0), 1.0)
         carried[count] = end
         count += 1

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fishtrack.identity.chains import NONE, Footage, is_continuous
+from fishtrack.identity.chains import NONE, Footage, is_continuous, sighting_at
 from fishtrack.kernels import motion as model
 from fishtrack.kernels.boxes import BOX, place
-from fishtrack.kernels.jit import entry, kernel, loop
+from fishtrack.kernels.jit import entry, loop
 from fishtrack.kernels.kalman import disagreement, fuse
 from fishtrack.kernels.records import Floats, Integers, Record, Records
 from fishtrack.kernels.rows import COLUMNS, write_row
@@ -18,15 +18,47 @@ USUAL_ERROR = 5.0  # a squared standardised disagreement of the two filters, bey
 # Factors on the jitter that was learnt for matching. More smooths more.
 CENTRE_SMOOTHING = 0.5
 SHAPE_SMOOTHING = 3.5
+# Smoothing moves an edge by at most this many times the recording's own jitter. The rest is the fish's doing.
+LEEWAY = 2.0
+_JITTER_SAMPLES = 100_000
+_WOBBLE = 0.6745 * math.sqrt(20)  # the median size of a third difference of unit noise
 
 
-@entry
 def draw_tracks(footage: Footage, links: Records, ids: Integers, scene: Records) -> tuple[Floats, Integers]:
     """Return all rows, sorted by frame and id, and where each frame's rows start.
 
     An id of 0 is left out. The last column is the row's place in `footage.boxes`, or NONE if it is filled.
     """
-    following, heads = _split_into_runs(footage, links, ids)
+    following, is_head = np.full(len(ids), NONE), ids > 0
+    _split_into_runs(footage, links, ids, np.full(ids.max(initial=0) + 1, NONE), following, is_head)
+    heads = np.flatnonzero(is_head)
+    heads = heads[np.argsort(ids[heads], kind="stable")]
+    leeway = LEEWAY * measure_jitter(footage.boxes, following)
+    return _draw_runs(footage, links, ids, following, heads, leeway, scene)
+
+
+def measure_jitter(boxes: Records, following: Integers) -> float:
+    """The usual error of the least steady edge, in body sizes. Third differences keep little of how the fish swam."""
+    fours = np.arange(0, len(boxes), 1 + len(boxes) // _JITTER_SAMPLES)[None]
+    for _ in range(3):
+        fours = np.vstack([fours, following[fours[-1]]])
+        fours = fours[:, fours[-1] != NONE]
+    edges = np.array([boxes[edge][fours] for edge in ("x1", "y1", "x2", "y2")])
+    body = np.sqrt(np.square(edges[2:, 0] - edges[:2, 0]).mean(axis=0))
+    wobble = np.abs(np.diff(edges, 3, axis=1)) / body
+    return float(np.median(wobble, axis=(1, 2)).max()) / _WOBBLE if wobble.size else 0.0
+
+
+@entry
+def _draw_runs(
+    footage: Footage,
+    links: Records,
+    ids: Integers,
+    following: Integers,
+    heads: Integers,
+    leeway: float,
+    scene: Records,
+) -> tuple[Floats, Integers]:
     starts = np.zeros(len(footage.times) + 2, np.int64)
     longest = _count_rows(links, following, heads, starts)
 
@@ -43,21 +75,20 @@ def draw_tracks(footage: Footage, links: Records, ids: Integers, scene: Records)
     for head in heads:
         length = _list_members(head, links, following, members)
         box[0].class_id = _elect_class(footage.boxes, members[:length], votes[0])
-        _draw_run(footage, links, members[:length], ids[head], scene[0], motions, box[0], rows, starts[1:])
+        run = members[:length]
+        _draw_run(footage, links, run, ids[head], scene[0], leeway, motions, box[0], rows, starts[1:])
     return rows, starts[:-1]
 
 
-@kernel
-def _split_into_runs(footage: Footage, links: Records, ids: Integers) -> tuple[Integers, Integers]:
-    """Return each detection's successor in its unbroken run, and the runs' first detections by id."""
-    following, latest = np.full(len(ids), NONE), np.full(ids.max() + 1 if len(ids) else 0, NONE)
-    is_head = ids > 0
+@entry
+def _split_into_runs(
+    footage: Footage, links: Records, ids: Integers, latest: Integers, following: Integers, is_head: Records
+) -> None:
+    """Note each detection's successor in its unbroken run. Only a run's first detection stays a head."""
     for d in range(len(ids)):
         before, latest[ids[d]] = latest[ids[d]], d
         if ids[d] > 0 and before != NONE and is_continuous(footage, links, before, d, LONGEST_FILL):
             following[before], is_head[d] = d, False
-    heads = np.flatnonzero(is_head)
-    return following, heads[np.argsort(ids[heads], kind="mergesort")]
 
 
 @loop
@@ -104,6 +135,7 @@ def _draw_run(
     members: Integers,
     track_id: int,
     dynamics: Record,
+    leeway: float,
     motions: Records,
     box: Record,
     rows: Floats,
@@ -131,9 +163,23 @@ def _draw_run(
         else:
             model.place_box(box, motion)
         box.index = d
-        box.score = box.score if d == NONE else boxes[d].score
+        if d != NONE:
+            seen = sighting_at(footage, links, d)
+            _hold_near(box, boxes[d], leeway * seen.body * math.sqrt(seen.blur))
         write_row(rows, cursors[first + k], box, track_id)
         cursors[first + k] += 1
+
+
+@loop
+def _hold_near(box: Record, detected: Record, limit: float) -> None:
+    box.x1, box.y1 = _towards(detected.x1, box.x1, limit), _towards(detected.y1, box.y1, limit)
+    box.x2, box.y2 = _towards(detected.x2, box.x2, limit), _towards(detected.y2, box.y2, limit)
+    box.score = detected.score
+
+
+@loop
+def _towards(start: float, goal: float, limit: float) -> float:
+    return start + limit * math.tanh((goal - start) / limit) if limit > 0 else start
 
 
 @loop
@@ -159,7 +205,7 @@ def _allow_for_dart(one: Record, one_later: Record, other: Record, other_later: 
 @loop
 def _take(motion: Record, d: int, is_first: bool, footage: Footage, links: Records, dynamics: Record) -> None:
     if d != NONE:
-        seen = model.sighting_of(footage.boxes[d], float(links[d].strength), float(links[d].merged))
+        seen = sighting_at(footage, links, d)
         if is_first:
             model.begin(motion, seen, footage.frame_time, dynamics)
         else:

@@ -85,6 +85,16 @@ def test_a_fish_that_was_long_gone_is_recognised(refine):
     assert not refine or all_ids(results) == {1, 2}
 
 
+@pytest.mark.parametrize(("returning", "ids"), [(BLUE, {1, 2}), (GREEN, {1, 2, 3})])
+def test_refining_knows_a_returning_fish_that_was_dim_at_first(returning, ids):
+    elsewhere = [PAIR[0], box(600, 30)]
+    scenes = [(PAIR, [RED, BLUE])] * 30 + [(PAIR[:1], [RED])] * 300
+    scenes += [(elsewhere, [RED, (60, 60, 60) if k % 10 < 2 and k < 60 else returning]) for k in range(250)]
+    dets, frames = [dets for dets, _ in scenes], [paint(*scene, seed=k) for k, scene in enumerate(scenes)]
+    assert all_ids(track_sequence(dets, frames=frames)) == {1, 2, 3}
+    assert all_ids(track_sequence(dets, frames=frames, refine=True)) == ids
+
+
 @pytest.mark.parametrize("method", ["fish", "guppy"])
 def test_dimming_does_not_turn_the_light_fish_into_the_dark_one(method):
     frames = [

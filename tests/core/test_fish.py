@@ -144,6 +144,15 @@ def test_refining_fills_gaps_smooths_and_drops_ghosts():
     assert np.std(rows[:, 1]) < jitter.std() / 1.5
 
 
+def test_refining_leaves_exact_boxes_almost_as_they_are():
+    truth = [moment.truth.xyxy for moment in Tank(4, seconds=10, length=70, seed=3)]
+    results = track_sequence(truth, refine=True)
+    moved = np.vstack(
+        [tracks.xyxy - boxes[tracks.det_index] for tracks, boxes in zip(results, truth, strict=True)]
+    )
+    assert np.abs(moved).max() < 1
+
+
 def test_refining_reports_a_newcomer_from_its_first_frame():
     frames = [[box(50, 50), *[box(300 + frame, 300)] * (frame >= 30)] for frame in range(60)]
     assert [len(tracks) for tracks in track_sequence(frames, refine=True)] == [1] * 30 + [2] * 30
