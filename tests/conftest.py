@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -18,3 +19,20 @@ def data():
     if not folder.is_dir():
         pytest.skip("no real test data: set FISHTRACK_DATA to its folder")
     return folder
+
+
+@pytest.fixture
+def disk_with_room():
+    """A context in which no file can grow past so many bytes."""
+    resource = pytest.importorskip("resource")
+
+    @contextmanager
+    def limited(room):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    return limited

@@ -18,7 +18,7 @@ from yolox.utils import fuse_model
 from fishtrack.errors import FishtrackError
 from fishtrack_backends.families import metadata
 from fishtrack_backends.families.catalogue import FAMILIES, Family
-from fishtrack_backends.libraries import onnxruntime, openvino, openvino_core
+from fishtrack_backends.libraries import one_line, onnxruntime, openvino, openvino_core
 from fishtrack_exporters.datasets.records import Image
 from fishtrack_exporters.networks import Network, Yolox
 
@@ -87,7 +87,11 @@ def save(model: onnx.ModelProto, path: Path, half: bool = False) -> None:
     """As ONNX or, for an `.xml` path, as IR, which keeps the metadata."""
     if path.suffix.lower() == ".xml":
         converted = openvino().convert_model(io.BytesIO(model.SerializeToString()))
-        openvino().save_model(converted, path, compress_to_fp16=half)
+        try:
+            openvino().save_model(converted, path, compress_to_fp16=half)
+            openvino_core().read_model(path)  # some versions leave a file cut short, and say nothing
+        except RuntimeError as error:  # which does not say what the system said
+            raise FishtrackError(f"Cannot write {path.name}. Is the disk full? ({one_line(error)})") from None
     else:
         onnx.save(model, path)
 

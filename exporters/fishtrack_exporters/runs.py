@@ -29,6 +29,7 @@ CHECKPOINT, MODEL = "checkpoint.pt", "model.onnx"
 _SCORES, _CURVES, _PREDICTIONS = "scores.json", "pr-curves.png", "predictions.png"
 _RESULTS = (_SCORES, _CURVES, _PREDICTIONS, MODEL)
 _REPORTS = 20  # lines of progress in a run
+_POOR_RECALL = 50  # percent
 _INT8_TARGET = 1.0  # points of AP50
 
 
@@ -72,6 +73,8 @@ def train_detector(
     say(f"On {len(dataset.held_out)} held-out images, in percent:\n{scores}")
     if unscored := [name for name in dataset.classes if name not in scores.figures]:
         say(f"Not scored, as no held-out image shows them: {', '.join(unscored)}.")
+    if missed := [name for name, figures in scores.figures.items() if figures.recall < _POOR_RECALL]:
+        say(f"It misses most boxes of: {', '.join(missed)}. Train for longer, or label more of those.")
     say(f"Wrote {output / MODEL}. Run it with: fishtrack track VIDEO --model {output / MODEL} -o DIR")
     return scores
 

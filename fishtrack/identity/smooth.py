@@ -38,7 +38,8 @@ def draw_tracks(footage: Footage, links: Records, ids: Integers, scene: Records)
 
 
 def measure_jitter(boxes: Records, following: Integers) -> float:
-    """The usual error of the least steady edge, in body sizes. Third differences keep little of how the fish swam."""
+    """The usual error of the least steady edge, in body sizes."""
+    # Third differences, along four detections in a row, keep little of how the fish swam.
     fours = np.arange(0, len(boxes), 1 + len(boxes) // _JITTER_SAMPLES)[None]
     for _ in range(3):
         fours = np.vstack([fours, following[fours[-1]]])

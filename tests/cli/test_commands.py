@@ -8,8 +8,8 @@ import numba
 import pytest
 
 from fishtrack.cli import main
-from fishtrack.cli.console import note_on_compiling
 from fishtrack.formats import read_tracks, write_mot
+from fishtrack.progress import note_on_compiling
 from fishtrack.simulate import Tank
 from fishtrack.video.demo import MODEL, film
 
@@ -178,19 +178,12 @@ def test_a_stopped_run_leaves_the_earlier_results(tmp_path, stop):
     assert (tmp_path / "tracks.csv").read_text() == "earlier"
 
 
-@posix_only
 @pytest.mark.parametrize("room", [5_000, 50_000])  # bytes: too few for the tracks, or for the video
-def test_no_room_to_write_leaves_the_earlier_results(fishtrack, tank, tmp_path, room):
-    import resource
-
+def test_no_room_to_write_leaves_the_earlier_results(fishtrack, tank, tmp_path, disk_with_room, room):
     arguments = ["track", tank, "-o", tmp_path, "--method=bytetrack", "--video", "--overwrite"]
     assert fishtrack(*arguments)[0] == 0
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-    try:
+    with disk_with_room(room):
         status, _ = fishtrack(*arguments)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert status.endswith(f"File too large: {tmp_path}")
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before

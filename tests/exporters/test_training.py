@@ -171,6 +171,27 @@ def test_earlier_work_is_never_replaced(run, images, dataset, tmp_path):
         train_detector(dataset, BRIEF, tmp_path)
 
 
+def test_a_full_disk_is_named_and_leaves_the_run_whole(run, tmp_path, disk_with_room):
+    folder = shutil.copytree(run, tmp_path / "run")
+    before, checkpoint = {file: file.read_bytes() for file in folder.iterdir()}, folder / "checkpoint.pt"
+    with disk_with_room(100_000):
+        with pytest.raises(OSError, match="File too large"):
+            Checkpoint.load(checkpoint).save(checkpoint)
+        with pytest.raises(OSError, match="File too large"):
+            export_detector(checkpoint, folder / "model.onnx", overwrite=True)
+        with pytest.raises(FishtrackError, match="disk full"):
+            export_detector(checkpoint, folder / "model.xml")
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+def test_the_keeper_hears_which_classes_cannot_raise_an_alert(dataset, tmp_path):
+    said = []
+    train_detector(replace(dataset, classes=("Dead_Fish", "ich")), BRIEF, tmp_path, say=said.append)
+    assert "Health states: Dead_Fish means dead." in said
+    assert any(line.startswith("No health state") and line.endswith(": ich.") for line in said)
+    assert any(line.startswith("It misses most boxes of: Dead_Fish, ich.") for line in said)
+
+
 def test_divergence_and_an_absent_device_are_errors(dataset, tmp_path):
     with pytest.raises(FishtrackError, match="diverged"):
         fit(dataset, replace(BRIEF, learning_rate=1e9), tmp_path / "checkpoint.pt", device="cpu")

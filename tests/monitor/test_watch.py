@@ -16,6 +16,7 @@ import pytest
 
 from fishtrack.monitor import Watch, make_config, station
 from fishtrack.monitor.database import reading
+from fishtrack.video.demo import MODEL
 from tests.monitor.parts import PASSWORD, TOKEN, Colours, scene, wait_until
 from tests.video.clips import encode
 
@@ -154,6 +155,14 @@ def test_one_source_needs_no_config_and_a_file_ends(fishtrack, receiver, tmp_pat
     assert [command.end() for command in commands] == [0, 0, 1, 1]
     assert query(tmp_path / "fishtrack-watch", "SELECT camera, sum(frames) FROM minutes") == [("Tank", 40)]
     assert receiver.titles == ["This is a test of fishtrack watch"]
+
+
+def test_a_class_of_any_name_can_be_given_a_state(fishtrack, tmp_path):
+    encode(tmp_path / "tank.mp4", [scene(index) for index in range(10)])
+    names = ["--model", MODEL, "--classes", "a,b,c,d", "--state", "c=white spot"]
+    watch = fishtrack("watch", "tank.mp4", *names)
+    assert watch.end() == 0
+    assert watch.has_said("watching for: white spot, motionless")
 
 
 def test_a_camera_that_is_offline_disturbs_no_other(serve, receiver, tmp_path, monkeypatch):
