@@ -27,6 +27,13 @@ class Ledger:
             self._last_asked, self._last_places = asked, places
         return self._last_places
 
+    def renumber(self, numbers: Integers) -> None:
+        """Each id becomes `numbers[id]`, or is forgotten for a 0. The rest must stay in order."""
+        self.records["id"] = numbers[self._ids]
+        self.records = self.records[self.records["id"] > 0]
+        self._ids = self.records["id"].copy()
+        self._last_asked, self._last_places = b"", self._ids[:0]
+
     def _admit(self, ids: Integers) -> None:
         absent = np.flatnonzero(~np.isin(self._ids, [*ids, *self.pinned]))
         by_age = absent[np.argsort(-self.records["last_seen"][absent], kind="stable")]

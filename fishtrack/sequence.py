@@ -12,7 +12,6 @@ from fishtrack.errors import InputError
 from fishtrack.identity.chains import Footage, keep_frame
 from fishtrack.identity.gallery import Gallery
 from fishtrack.identity.hindsight import correct_ids
-from fishtrack.identity.portraits import Rules
 from fishtrack.identity.refine import Crossing, FrameProgress, Linked, link_again, list_crossings
 from fishtrack.identity.reunion import reunite
 from fishtrack.identity.saved_looks import SavedLooks
@@ -28,9 +27,15 @@ __all__ = ["Crossing", "Recording", "Results", "track_sequence"]
 
 
 class Results(list[Tracks]):
-    """One `Tracks` for each frame. After refinement, `crossings` lists where two ids may be swapped."""
+    """One `Tracks` for each frame.
+
+    Attributes:
+        crossings: After refinement, where two ids may be swapped.
+        gallery: After refinement, the looks and names that go with the refined ids.
+    """
 
     crossings: Sequence[Crossing] = ()
+    gallery: Gallery | None = None
 
 
 class Recording(Tracker):
@@ -58,11 +63,14 @@ class Recording(Tracker):
             footage = Footage(boxes, np.array(self._starts), scale * times, usable_step(scale * frame_time))
             first_ids = np.array(self._ids)
             linked = link_again(footage, first_ids, self.count, self._setting.still_classes, progress)
-            names = self._recognise(footage, linked) | self._place_labels(footage, first_ids, linked.ids)
+            gallery = self.gallery.afresh()
+            if self._looks:
+                self._recognise(footage, linked, gallery)
+            self._place_labels(footage, first_ids, linked.ids, gallery)
             del first_ids
             rows, starts = draw_tracks(footage, linked.links, linked.ids, linked.dynamics)
-            results = self._split(footage, rows, starts, names)
-            results.crossings = list_crossings(linked, times)
+            results = self._split(footage, rows, starts, gallery.names)
+            results.crossings, results.gallery = list_crossings(linked, times), gallery
             return results
 
     def _remember(self, step: Step) -> None:
@@ -83,31 +91,27 @@ class Recording(Tracker):
         super()._label(track_id, name)
         self._labels.append((len(self._times), track_id, name))
 
-    def _recognise(self, footage: Footage, linked: Linked) -> dict[str, int]:
-        """Correct the ids by appearance, and number them without gaps. Returns the id of each saved name."""
-        if not self._looks:
-            return {}
-        gallery, ids = Gallery(Rules(), self._album), linked.ids
+    def _recognise(self, footage: Footage, linked: Linked, gallery: Gallery) -> None:
+        """Correct the ids by appearance, and number them without gaps."""
+        ids = linked.ids
         saved = SavedLooks(np.frombuffer(self._looked_at, np.int64), np.frombuffer(self._looks, np.uint8))
         reunite(footage, linked.links, linked.doubts, saved, ids)
+        is_used = np.zeros(ids.max(initial=0) + 1, bool)
         correct_ids(footage, ids, saved, gallery)
-        is_used = np.bincount(ids, minlength=max(gallery.names, default=0) + 1) > 0
-        is_used[0] = False
+        is_used[ids], is_used[0] = True, False
         numbers = np.cumsum(is_used) * is_used
         ids[:] = numbers[ids]
-        return {name: int(numbers[track_id]) for track_id, name in gallery.names.items()}
+        gallery.renumber(numbers)
 
-    def _place_labels(self, footage: Footage, first_ids: Integers, ids: Integers) -> dict[str, int]:
+    def _place_labels(self, footage: Footage, first_ids: Integers, ids: Integers, gallery: Gallery) -> None:
         """Each name goes to the fish whose box was the labelled id's latest."""
-        names = {}
         for frame, track_id, name in self._labels:
             stop = footage.starts[frame]
             found = np.flatnonzero((first_ids[:stop] == track_id) & (ids[:stop] > 0))
             if len(found):
-                names[name] = int(ids[found[-1]])
-        return names
+                gallery.label(int(ids[found[-1]]), name)
 
-    def _split(self, footage: Footage, rows: Floats, starts: Integers, names: dict[str, int]) -> Results:
+    def _split(self, footage: Footage, rows: Floats, starts: Integers, names: dict[int, str]) -> Results:
         """Make a `Tracks` of each frame's rows, whose last column is so far a place in `footage.boxes`."""
         detections = rows[:, DET_INDEX].astype(np.int64)
         rows[:, DET_INDEX] = np.where(detections < 0, -1, footage.boxes["index"][detections])
@@ -121,8 +125,7 @@ class Recording(Tracker):
             state_names, states = self._ward.states_with_hindsight(
                 ids, detections, scores, footage.frame_time
             )
-        name_of = {track_id: name for name, track_id in names.items()}
-        return Results(RefinedTracks(rows[span], states[span], state_names, name_of) for span in spans)
+        return Results(RefinedTracks(rows[span], states[span], state_names, names) for span in spans)
 
 
 def track_sequence(

@@ -17,6 +17,7 @@ from fishtrack.ledger import Ledger
 
 ABSENT_KEPT = 200
 ANOTHER_DAY = 0.35  # the distance that a fish may always be from its saved portrait
+_A_MOMENT = 0.25  # seconds
 NAME_MARGIN = 0.8  # a name's distance must be below this share of the next name's
 
 
@@ -37,6 +38,17 @@ class Gallery:
     def portraits(self) -> Records:
         return self._ledger.records
 
+    def afresh(self) -> "Gallery":
+        """An adaptive gallery that has seen no fish yet, with the same saved ones and the same light."""
+        return Gallery(Rules(), self._album._replace(light=self._usual_light))
+
+    def renumber(self, numbers: Integers) -> None:
+        """Each id becomes `numbers[id]`, or is forgotten for a 0."""
+        present = numbers[self.portraits["id"][self._present]]
+        self._ledger.renumber(numbers)
+        self._present = self._ledger.places(present[present > 0])
+        self.names = {int(numbers[old]): name for old, name in self.names.items() if numbers[old]}
+
     def label(self, track_id: int, name: str) -> None:
         self._give_name(track_id, name, 0.0)  # the keeper's word beats any likeness
 
@@ -47,7 +59,7 @@ class Gallery:
         """
         names = self.names
         if not names and not self._album.names:
-            names = {int(track_id): f"fish {track_id}" for track_id in self.portraits["id"][self._present]}
+            names = {track_id: f"fish {track_id}" for track_id in self._in_view()}
         saved = dict(zip(self._album.names, self._album.portraits, strict=True))
         for portrait in self.portraits:
             name = names.get(portrait.id)
@@ -94,6 +106,12 @@ class Gallery:
                 if portrait.id in self.names:
                     self._give_name(moves[portrait.id], self.names[portrait.id], 0.0)
             portrait.misses, portrait.batch, portrait.verified = 0, 0, self.frame
+
+    def _in_view(self) -> list[int]:
+        """A fish that was missed for a moment counts."""
+        ids, last_seen = self.portraits["id"], self.portraits["last_seen"]
+        is_recent = last_seen >= last_seen.max(initial=-np.inf) - _A_MOMENT
+        return np.union1d(ids[self._present], ids[is_recent]).tolist()
 
     def _is_learning(self) -> bool:
         return self.frame == 0 or not self.portraits["complete"][self._present].all()

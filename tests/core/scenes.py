@@ -12,6 +12,9 @@ def box(x, y, score=0.9, class_id=0, width=40, height=20):
     return [x - width / 2, y - height / 2, x + width / 2, y + height / 2, score, class_id]
 
 
+PAIR = [box(150, 100), box(450, 250)]
+
+
 def paint(dets, colours, water=(150, 140, 120), seed=0):
     """A noisy frame with an oval fish in each box."""
     frame = np.full((360, 640, 3), water, np.uint8)

@@ -7,9 +7,7 @@ import pytest
 from benches.looks import stills
 from fishtrack import Recording, Tracker, track_sequence
 from fishtrack.simulate import Tank
-from tests.core.scenes import BLANK, BLUE, GREEN, METHODS, RED, all_ids, box, id_of, paint
-
-PAIR = [box(150, 100), box(450, 250)]
+from tests.core.scenes import BLANK, BLUE, GREEN, METHODS, PAIR, RED, all_ids, box, id_of, paint
 
 
 def trading_places(colours, dets=PAIR, water=(150, 140, 120), at=45):

@@ -10,6 +10,7 @@ from fishtrack.errors import InputError
 from fishtrack.formats import read_tracks, write_mot
 from fishtrack.simulate import Tank
 from fishtrack.video import Name, open_source, track_video
+from tests.core.scenes import BLUE, PAIR, RED, box, paint
 from tests.video.clips import encode, find_bright, true_boxes
 
 
@@ -143,6 +144,18 @@ def test_a_saved_gallery_is_not_overwritten_unasked(clip, tmp_path):
         track_video(clip, tmp_path / "two", find_bright, save_gallery=gallery)
     assert track_video(clip, tmp_path / "two", find_bright, gallery=gallery).ids == 2
     assert gallery.read_bytes() == saved
+
+
+def test_a_saved_gallery_numbers_the_fish_as_the_refined_tracks_do(tmp_path):
+    """A false box in the first frames takes id 1 from the live tracker, and refining drops it."""
+    clip = encode(tmp_path / "a.mp4", [paint(PAIR, [RED, BLUE], seed=index) for index in range(60)])
+    ghosts = iter([[box(300, 300)]] * 2)
+    gallery = tmp_path / "gallery.json"
+    track_video(clip, tmp_path / "one", lambda frame: [*next(ghosts, []), *PAIR], save_gallery=gallery)
+    track_video(clip, tmp_path / "two", lambda frame: PAIR[::-1], gallery=gallery)
+    first, second = (read_tracks(tmp_path / name / "tracks.csv")[-2:] for name in ("one", "two"))
+    assert first.id[first.xyxy[:, 0].argsort()].tolist() == [1, 2]
+    assert second.name[second.xyxy[:, 0].argsort()].tolist() == ["fish 1", "fish 2"]
 
 
 def test_a_gallery_with_nothing_to_save_loses_neither_the_tracks_nor_the_old_gallery(clip, tmp_path):

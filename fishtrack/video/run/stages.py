@@ -66,6 +66,7 @@ class Run:
             self._origin["source"]["recording"] = found.get("recording", found)
             self._origin["detector"], self._classes = source.about["detector"], source.about["classes"]
         self.tracker = settings.tracker(source.fps, self._classes)
+        self.gallery = self.tracker.gallery  # of the ids in tracks.csv
         self._log = new_logbook(self._origin["source"], vars(settings))
         self._summary = Summary("", settings.method, bool(settings.refine))
 
@@ -80,7 +81,7 @@ class Run:
         ):
             tracked: Iterable[Tracked] = steps
             if isinstance(self.tracker, Recording):
-                tracked = _refine(steps, self.tracker, summary, self._progress)
+                tracked = self._refine(steps, self.tracker)
                 write_crossings(folder / CROSSINGS, summary.crossings)
             self._write_tracks(tracked, spool)
             summary.duration += settings.every / self._source.fps
@@ -130,6 +131,18 @@ class Run:
                 yield step.frame, step.time, step.tracks
         namer.finish()
 
+    def _refine(self, tracked: Iterable[Tracked], recording: Recording) -> Iterator[Tracked]:
+        frames, times = array("q"), array("d")
+        for frame, time, _ in tracked:
+            frames.append(frame)
+            times.append(time)
+        self._progress("Refining", 0, None)
+        results = recording.refine(partial(self._progress, "Refining"))
+        # The recording counts its updates, which differ from the source's frames where some were left out.
+        self._summary.crossings = [each._replace(frame=frames[each.frame]) for each in results.crossings]
+        self.gallery = results.gallery or self.gallery
+        return zip(frames, times, results, strict=True)
+
     def _write_tracks(self, tracked: Iterable[Tracked], spool: IO[bytes] | None) -> None:
         """Write tracks.csv, and take the tracks into the logbook, the summary and the video's spool."""
         summary, ids = self._summary, set()
@@ -159,20 +172,6 @@ def _in_batches(tracked: Iterable[Tracked]) -> Iterator[list[Tracked]]:
             batch, load = [], 0
     if batch:
         yield batch
-
-
-def _refine(
-    tracked: Iterable[Tracked], recording: Recording, summary: Summary, progress: Progress
-) -> Iterator[Tracked]:
-    frames, times = array("q"), array("d")
-    for frame, time, _ in tracked:
-        frames.append(frame)
-        times.append(time)
-    progress("Refining", 0, None)
-    results = recording.refine(partial(progress, "Refining"))
-    # The recording counts its updates, which differ from the source's frames where some were left out.
-    summary.crossings = [crossing._replace(frame=frames[crossing.frame]) for crossing in results.crossings]
-    return zip(frames, times, results, strict=True)
 
 
 def _write_video(

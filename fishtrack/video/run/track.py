@@ -86,7 +86,7 @@ def track_video(
         summary.files = [output / name for name in RESULTS if (output / name).exists()]
         if gallery and scratch:
             try:
-                run.tracker.gallery.save(scratch / gallery.name)
+                run.gallery.save(scratch / gallery.name)
             except InputError as error:
                 raise InputError(f"the results are in {output}, but no gallery was saved. {error}") from None
             summary.files.append(gallery)
