@@ -14,6 +14,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import cv2
 import numpy as np
 
 from fishtrack import formats, load_detector, track_sequence
@@ -22,6 +23,7 @@ from fishtrack.health.measures import measure
 from fishtrack.simulate import Classifier, Tank
 from fishtrack.video import Annotator, VideoWriter, open_source, report_again, track_video
 from fishtrack.video.demo import MODEL, film
+from fishtrack_exporters.datasets import read_dataset
 
 SIZES = {"usual": (20, 1), "10x as long": (20, 10), "10x the fish": (200, 1)}
 SECONDS, FILMED_SECONDS = 120, 5
@@ -75,6 +77,18 @@ class Inputs:
         return self.folder / "tank.mp4"
 
     @cached_property
+    def dataset(self):
+        """YOLO labels for a still of each filmed frame."""
+        (folder := self.folder / "stills").mkdir()
+        still = cv2.imencode(".jpg", next(iter(self.filmed)).render())[1]
+        for moment in self.filmed:
+            still.tofile(folder / f"{moment.index}.jpg")
+            low, high = np.hsplit(moment.truth.xyxy / (self.filmed.size * 2), 2)
+            rows = np.column_stack([np.zeros(len(low)), (low + high) / 2, high - low])
+            np.savetxt(folder / f"{moment.index}.txt", rows, "%.6g")
+        return folder
+
+    @cached_property
     def pictures(self):
         """An image, the tracks and the time of each filmed frame. The first images stand in for the rest."""
         images = cycle([moment.render() for moment in islice(self.filmed, 30)])
@@ -124,6 +138,7 @@ FEATURES = {
     "read_tracks": lambda x: (formats.read_tracks, x.run / "tracks.csv"),
     "read_detections": lambda x: (formats.read_detections, x.run / "detections.npz"),
     "read_cvat": lambda x: (formats.read_cvat, x.cvat),
+    "read_dataset": lambda x: (read_dataset, x.dataset),
     "write_mot": lambda x: (formats.write_mot, x.folder / "file", x.table),
     "write_via": lambda x: (formats.write_via, x.folder / "file", x.table),
     "write_cvat": lambda x: (formats.write_cvat, x.folder / "file", x.table),
