@@ -5,7 +5,6 @@
 Words choose the features whose names hold them. Commands run as processes, and show their peak memory too.
 """
 
-import os
 import subprocess
 import sys
 import time
@@ -29,6 +28,10 @@ SIZES = {"usual": (20, 1), "10x as long": (20, 10), "10x the fish": (200, 1)}
 SECONDS, FILMED_SECONDS = 120, 5
 MOST_GROWTH = 15  # the target: ten times the input takes at most this many times as long
 SEED = 77
+# A process starts with its parent's peak memory, so commands need a small parent.
+LAUNCHER = """import resource, subprocess, sys
+subprocess.run([sys.executable, "-m", "fishtrack.cli", *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 class Inputs:
@@ -117,12 +120,7 @@ def detect(video):
 
 def command(*arguments):
     """Returns the peak memory in megabytes."""
-    process = subprocess.Popen(
-        [sys.executable, "-m", "fishtrack.cli", *map(str, arguments)], stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return usage.ru_maxrss / 1e3
+    return int(subprocess.check_output([sys.executable, "-c", LAUNCHER, *map(str, arguments)])) / 1e3
 
 
 def track(source, output, *options):

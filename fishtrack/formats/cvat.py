@@ -159,7 +159,8 @@ def _rows_of(track: Element, path: str | Path) -> Iterator[tuple[Any, ...]]:
 def _upright(box: Element) -> tuple[float, float, float, float]:
     """The corners of a box, or of the upright box round one that was rotated."""
     x1, y1, x2, y2 = (float(box.attrib[edge]) for edge in ("xtl", "ytl", "xbr", "ybr"))
-    angle = math.radians(float(box.get("rotation", 0)))
+    if not (angle := math.radians(float(box.get("rotation", 0)))):
+        return x1, y1, x2, y2
     cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
     wider = ((x2 - x1) * (cos - 1) + (y2 - y1) * sin) / 2
     taller = ((y2 - y1) * (cos - 1) + (x2 - x1) * sin) / 2

@@ -55,7 +55,7 @@ class VideoFile(FrameSource):
         if first.format.name in DEEP_GREY:
             self._convert.white = white_level(frame.to_ndarray() for frame in self._spread(SAMPLES_FOR_LOOKS))
 
-    def frames(self, every: int = 1, *, grey: bool = False) -> Iterator[Frame]:
+    def frames(self, every: int = 1, *, grey: bool = False, also_grey: bool = False) -> Iterator[Frame]:
         self.damage = []
         index, time, first_fault = -1, -self._period, None
         with self._open() as container:
@@ -69,7 +69,8 @@ class VideoFile(FrameSource):
                 index += max(round((time - before) / self._period), 1) if decoded.is_damaged else 1
                 if index % every == 0:
                     shown = index / self.fps if self._has_fixed_rate else time
-                    yield Frame(index, shown, self._convert(frame, grey=grey))
+                    copy = self._convert(frame, grey=True) if also_grey else None
+                    yield Frame(index, shown, self._convert(frame, grey=grey), copy)
 
         if decoded.reached < self._duration - 3 * self._period or decoded.ends_badly:
             self.damage.append(

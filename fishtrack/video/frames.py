@@ -21,11 +21,15 @@ _LEAST_COLOURED_PIXELS = 50  # one small fish
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """`index` is the source's own, from 0; `time` is in seconds; `image` is BGR (H, W, 3) or grey (H, W)."""
+    """`index` is the source's own, from 0; `time` is in seconds; `image` is BGR (H, W, 3) or grey (H, W).
+
+    `grey` is a grey copy of a BGR image, where that was asked for.
+    """
 
     index: int
     time: float
     image: Image
+    grey: Image | None = None
 
 
 class FrameSource(ABC):
@@ -45,8 +49,8 @@ class FrameSource(ABC):
     damage: list[str]
 
     @abstractmethod
-    def frames(self, every: int = 1, *, grey: bool = False) -> Iterator[Frame]:
-        """Frames 0, every, 2 x every, ..."""
+    def frames(self, every: int = 1, *, grey: bool = False, also_grey: bool = False) -> Iterator[Frame]:
+        """Frames 0, every, 2 x every, ... A decoder has their grey for less than it costs to make again."""
 
     @abstractmethod
     def sample(self, count: int, *, grey: bool = False) -> list[Image]:

@@ -43,14 +43,15 @@ class ImageFolder(FrameSource):
         deep = first.dtype != np.uint8
         self._white = white_level(self._readable(self._spread(SAMPLES_FOR_LOOKS))) if deep else 2**16 - 1
 
-    def frames(self, every: int = 1, *, grey: bool = False) -> Iterator[Frame]:
+    def frames(self, every: int = 1, *, grey: bool = False, also_grey: bool = False) -> Iterator[Frame]:
         self.damage = []
         unreadable = []
         for index in range(0, len(self._files), every):
             if (image := self._image(self._files[index], grey)) is None:
                 unreadable.append(index)
             else:
-                yield Frame(index, index / self.fps, image)
+                copy = with_channels(image, grey=True) if also_grey else None
+                yield Frame(index, index / self.fps, image, copy)
         if unreadable:
             self.damage.append(
                 f"{len(unreadable)} of the images cannot be read and were left out, "

@@ -58,10 +58,11 @@ def take_step(frame: Frame, dets: NDArray[np.float64], tracker: Tracker) -> Step
 
 def _prepare(source: FrameSource, detector: Detector, tracker: Tracker, every: int) -> Iterator[Frame]:
     # Converting to BGR can cost more than decoding, so it is done only for someone who needs the colour.
-    grey = getattr(detector, "accepts_grey", False) and not (tracker.uses_frames and source.has_colour())
+    grey = getattr(detector, "accepts_grey", False)
+    both = grey and tracker.uses_frames and source.has_colour()
     if hasattr(detector, "calibrate"):
         detector.calibrate(source.sample(_CALIBRATION_FRAMES, grey=grey))
-    return source.frames(every, grey=grey)
+    return source.frames(every, grey=grey and not both, also_grey=both)
 
 
 def _detect(frames: Iterator[Frame], detector: Detector) -> Iterator[tuple[Frame, NDArray[np.float64]]]:
@@ -70,7 +71,7 @@ def _detect(frames: Iterator[Frame], detector: Detector) -> Iterator[tuple[Frame
     def images() -> Iterator[Image]:
         for frame in frames:
             waiting.append(frame)
-            yield frame.image
+            yield frame.image if frame.grey is None else frame.grey
 
     stream = images()
     for dets in detect_each(detector, stream):

@@ -56,8 +56,8 @@ def test_equals_a_plain_loop(tmp_path, detector):
 def test_colour_is_decoded_only_if_there_is_some_and_it_is_wanted(tmp_path, colour, uses_frames, shape):
     source = open_source(encode(tmp_path / "a.mp4", [picture(index, colour=colour) for index in range(9)]))
     detector, tracker = Batching(), Tracker("bytetrack", appearance=uses_frames)
-    list(follow(source, detector, tracker))
-    assert detector.shapes == {sample.shape for sample in detector.samples} == {shape}
+    assert {step.image.shape for step in follow(source, detector, tracker)} == {shape}
+    assert detector.shapes == {sample.shape for sample in detector.samples} == {(96, 160)}
 
 
 def test_it_reads_only_a_few_frames_ahead_and_stops_with_its_caller():
