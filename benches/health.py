@@ -77,7 +77,7 @@ def figures(true, found, has_own_id):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13], help="0 and 1 were tuned on")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[21, 22, 23], help="0 to 12 were tuned on")
     parser.add_argument("--seconds", type=float, default=60)
     arguments = parser.parse_args()
     print(TARGETS)

@@ -10,6 +10,7 @@ from fishtrack.identity import census
 from fishtrack.identity.chains import Footage, link_by_id, list_chains
 from fishtrack.identity.ghosts import drop_ghosts
 from fishtrack.identity.relink import DOUBT, LONGEST_LINK, relink
+from fishtrack.identity.returns import number_chains
 from fishtrack.kernels.dynamics import DYNAMICS, first_dynamics
 from fishtrack.kernels.records import Floats, Integers, Records
 
@@ -57,7 +58,10 @@ def link_again(
     if count is not None:
         census.drop_surplus(footage, links, count, still_classes)
     chains, chain_of = list_chains(footage.boxes, links)
-    chain_ids = np.arange(1, len(chains) + 1) if count is None else census.share_ids(footage, chains, count)
+    if count is None:
+        chain_ids = number_chains(footage, chains, chain_of, first_ids)
+    else:
+        chain_ids = census.share_ids(footage, chains, count)
     return Linked(np.append(chain_ids, 0)[chain_of], links, dynamics, np.concatenate(doubts))
 
 

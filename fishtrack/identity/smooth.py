@@ -166,7 +166,7 @@ def _draw_run(
         box.index = d
         if d != NONE:
             seen = sighting_at(footage, links, d)
-            _hold_near(box, boxes[d], leeway * seen.body * math.sqrt(seen.blur))
+            _hold_near(box, boxes[d], leeway * seen.body * seen.blur)
         write_row(rows, cursors[first + k], box, track_id)
         cursors[first + k] += 1
 

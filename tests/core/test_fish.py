@@ -153,6 +153,22 @@ def test_refining_leaves_exact_boxes_almost_as_they_are():
     assert np.abs(moved).max() < 1
 
 
+@pytest.mark.parametrize(("passers_by", "same_id"), [(0, True), (6, False)])
+def test_refining_gives_a_fish_that_hid_its_id_back_unless_many_are_new(passers_by, same_id):
+    def scene(frame):
+        hider = (
+            [box(100 + 3 * frame, 100)]
+            if frame < 60
+            else [box(330, 130 + frame - 180)] * (180 <= frame < 240)
+        )
+        return [*hider, *(box(100 * k, 900) for k in range(passers_by) if frame >= 240)]
+
+    frames = [scene(frame) for frame in range(330)]
+    live, refined = (track_sequence(frames, refine=refine) for refine in (False, True))
+    assert id_of(live[230], 0) == 1
+    assert (id_of(refined[230], 0) == 1) == same_id
+
+
 def test_refining_reports_a_newcomer_from_its_first_frame():
     frames = [[box(50, 50), *[box(300 + frame, 300)] * (frame >= 30)] for frame in range(60)]
     assert [len(tracks) for tracks in track_sequence(frames, refine=True)] == [1] * 30 + [2] * 30
