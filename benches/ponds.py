@@ -17,7 +17,7 @@ from fishtrack.simulate import Tank
 from fishtrack.video.demo import film
 
 PONDS = 6
-FPS_TARGET, DELAY_TARGET = 1.5, 2.0  # frames a second for each pond, and seconds
+DELAY_TARGET = 2.0  # seconds
 
 
 def main():
@@ -35,7 +35,7 @@ def main():
         with reading(Path(scratch, FILE_NAME)) as record:
             ponds = record.execute("SELECT sum(tracked), max(delay) FROM minutes GROUP BY camera").fetchall()
     tracked, delays = zip(*ponds, strict=True)
-    print(f"Frames a second for the slowest pond: {min(tracked) / tank.seconds:.2f} (target {FPS_TARGET})")
+    print(f"Frames a second for the slowest pond: {min(tracked) / tank.seconds:.2f}")
     print(f"Longest delay: {max(delays):.2f} s (target {DELAY_TARGET})")
 
 

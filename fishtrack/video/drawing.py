@@ -34,7 +34,8 @@ class Annotator:
 
         self._extend_paths(ids, boxes, time)
         for fish, (_, points) in self._paths.items():
-            cv2.polylines(image, [np.array(points, np.int32)], False, colour_of(fish), thickness, cv2.LINE_AA)
+            corners = cv2.approxPolyDP(np.array(points, np.int32), 1, False)  # each one is costly to draw
+            cv2.polylines(image, [corners], False, colour_of(fish), thickness, cv2.LINE_AA)
         for fish, (x1, y1, x2, y2), filled in zip(ids, boxes, tracks.filled, strict=True):
             cv2.rectangle(image, (x1, y1), (x2, y2), colour_of(fish), 1 if filled else max(thickness, 2))
         for fish, (x1, y1, _, _), name, state in zip(ids, boxes, tracks.name, tracks.state, strict=True):
