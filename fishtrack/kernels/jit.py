@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, update_wrapper
+from functools import cache, partial, update_wrapper
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -62,7 +62,14 @@ def entry(function: Function) -> Function:
     compiled = numba.njit(function, **_OPTIONS)
     with suppress(RuntimeError):  # no writable folder at all: compile in each process
         compiled.enable_caching()
+        compiled._cache.save_overload = partial(_save_if_possible, compiled._cache.save_overload)
     return cast(Function, compiled)
+
+
+def _save_if_possible(save: Callable[..., None], *arguments: Any) -> None:
+    """Numba would raise on a full disk, though it has the machine code in memory."""
+    with suppress(OSError):
+        save(*arguments)
 
 
 class Direct:

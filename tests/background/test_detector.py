@@ -233,11 +233,17 @@ def test_too_few_samples_leave_it_to_learn_as_it_goes(samples):
 
 
 @pytest.mark.parametrize(
-    "frame", [None, np.zeros((40, 40)), np.zeros((40, 40, 4), np.uint8), np.zeros((3, 40), np.uint8)]
+    "frame", [None, np.zeros((40, 40)), np.zeros((40, 40, 2), np.uint8), np.zeros((3, 40), np.uint8)]
 )
 def test_a_bad_frame_is_refused(frame):
-    with pytest.raises(InputError, match="uint8 array"):
+    with pytest.raises(InputError, match=r"uint8 image|at least 16 pixels"):
         load_detector()(frame)
+
+
+def test_an_alpha_channel_is_ignored():
+    frames = filmed()[0][:60]
+    with_alpha = [cv2.cvtColor(frame, cv2.COLOR_GRAY2BGRA) for frame in frames]
+    np.testing.assert_array_equal(np.vstack(detect(with_alpha)), np.vstack(detect(frames)))
 
 
 def test_a_change_of_size_is_refused():

@@ -79,6 +79,13 @@ def test_a_read_only_install_uses_the_users_cache_or_none(install):
     assert finish(probe(install, XDG_CACHE_HOME=blocked)) == "1.0 False"
 
 
+def test_a_full_disk_costs_only_the_cache(install, disk_with_room):
+    with disk_with_room(3000):
+        process = probe(install, PYTHONDONTWRITEBYTECODE=1)
+    assert finish(process) == "1.0 False"
+    assert [finish(probe(install)) for _ in range(2)] == ["1.0 False", "1.0 True"]
+
+
 def test_every_method_gives_the_same_tracks_with_the_jit_off():
     script = """
 import numpy as np

@@ -160,7 +160,7 @@ def test_an_operator_that_the_runtime_lacks_is_named(runtime, save):
         load_detector(save(graph), runtime=runtime)(FRAME)
 
 
-@pytest.mark.parametrize("frame", [None, FRAME / 255, FRAME[:0], np.zeros((9, 9, 4), np.uint8), FRAME[None]])
+@pytest.mark.parametrize("frame", [None, FRAME / 255, FRAME[:0], np.zeros((9, 9, 2), np.uint8), FRAME[None]])
 def test_a_bad_frame_is_named(frame, model):
     with pytest.raises(InputError, match="frame"):
         load_detector(model)(frame)
@@ -169,6 +169,7 @@ def test_a_bad_frame_is_named(frame, model):
 def test_grey_thin_and_strided_frames(tiny_yolox, texture, save):
     detector, grey = load_detector(save(tiny_yolox)), texture[..., 0]
     np.testing.assert_array_equal(detector(grey), detector(np.dstack([grey] * 3)))
+    np.testing.assert_array_equal(detector(texture), detector(np.dstack([texture, grey])))
     np.testing.assert_array_equal(detector(texture[::-1, ::-1]), detector(texture[::-1, ::-1].copy()))
     assert detector(np.zeros((1, 3000, 3), np.uint8)).shape[1] == 6
 
