@@ -110,6 +110,15 @@ def test_look_alikes_are_tracked_as_without_frames(refine):
     np.testing.assert_array_equal(np.vstack(with_frames), np.vstack(track_sequence(dets, refine=refine)))
 
 
+@pytest.mark.parametrize("count", [None, 10])
+def test_refining_by_looks_never_gives_two_fish_one_id(count):
+    moments = list(Tank(10, seconds=20, size=(480, 360), plants=4, seed=5))
+    frames = (moment.render() for moment in moments)
+    results = track_sequence((moment.dets for moment in moments), frames=frames, count=count, refine=True)
+    assert all(len(set(tracks.id)) == len(tracks) for tracks in results)
+    assert all_ids(results) == set(range(1, (count or len(all_ids(results))) + 1))
+
+
 def test_the_gallery_does_not_learn_from_crowded_views(tmp_path):
     tracker, huddle = Tracker(), [box(100, 100), box(115, 105)]
     for frame in range(40):
