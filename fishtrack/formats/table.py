@@ -119,8 +119,8 @@ class Table:
                 rows = np.loadtxt(
                     lines,
                     rows.dtype,
-                    None,
-                    self._delimiter,
+                    comments=None,
+                    delimiter=self._delimiter,
                     quotechar='"',
                     usecols=[*places.values()],
                     ndmin=1,

@@ -1,6 +1,6 @@
 """tracks.csv and crossings.csv."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
@@ -73,13 +73,18 @@ def read_tracks_in_parts(path: str | Path, rows: int = 2**20) -> Iterator[TrackT
         yield held
 
 
+def _places_of(columns: Sequence[str], table: Table, kind: str) -> dict[str, int]:
+    if missing := [column for column in columns if column not in table.header]:
+        raise InputError(f"{table.path} is not a whole {kind}: its header lacks {', '.join(missing)}")
+    return {column: table.header.index(column) for column in columns}
+
+
 def _tracks_in(table: Table) -> TrackTable:
-    if missing := [column for column in COLUMNS if column not in table.header]:
-        raise InputError(f"{table.path} is not a whole tracks.csv: its header lacks {', '.join(missing)}")
-    places = find_columns(table) | {column: table.header.index(column) for column in ("time", "filled")}
-    cells = table.read(places, {column: table.header.index(column) for column in ("class", "state", "name")})
+    places = _places_of(COLUMNS, table, "tracks.csv")
+    numbers = find_columns(table) | {column: places[column] for column in ("time", "filled")}
+    cells = table.read(numbers, {column: places[column] for column in ("class", "state", "name")})
     tracks = TrackTable(
-        **vars(boxes_of(table, {name: cells[name] for name in places})[0]),
+        **vars(boxes_of(table, {name: cells[name] for name in numbers})[0]),  # "class" is text here
         time=cells["time"],
         class_name=each(from_cell, cells["class"]),
         state=each(lambda cell: as_state(from_cell(cell)), cells["state"]),
@@ -98,9 +103,7 @@ def write_crossings(path: Path, crossings: Iterable[tuple[int, float, tuple[int,
 def read_crossings(path: Path) -> list[tuple[int, float, tuple[int, int], float]]:
     """Read a crossings.csv, least sure first."""
     table = Table(path)
-    if missing := [column for column in _CROSSING_COLUMNS if column not in table.header]:
-        raise InputError(f"{path} is not a whole crossings.csv: its header lacks {', '.join(missing)}")
-    cells = table.read({column: table.header.index(column) for column in _CROSSING_COLUMNS})
+    cells = table.read(_places_of(_CROSSING_COLUMNS, table, "crossings.csv"))
     rows = np.column_stack([*cells.values()])
     if not np.isfinite(rows).all():
         table.refuse(int(np.isfinite(rows).all(axis=1).argmin()), "a value is not a finite number")

@@ -34,8 +34,7 @@ def write_album(path: str | os.PathLike[str], album: Album) -> None:
         for name, portrait in zip(album.names, album.portraits, strict=True)
     ]
     text = json.dumps({"format": FORMAT, "version": VERSION, "light": album.light.tolist(), "fish": fish})
-    path = Path(path).expanduser()
-    replace_file(path, text.encode())
+    replace_file(Path(path).expanduser(), text.encode())
 
 
 def read_album(path: str | os.PathLike[str]) -> Album:

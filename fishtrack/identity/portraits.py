@@ -94,11 +94,17 @@ def _study_batch(portrait: Record, rules: Rules) -> None:
     if is_miss and portrait.misses <= RESIGNATION:
         return
 
-    share = 0.5 if is_miss else 1 / min(portrait.batches, MEMORY)
-    _mix_roots(portrait.views[0], portrait.recent.roots, share)
-    _mix_tone(portrait.tone, portrait.recent.tone, share)
-    portrait.stored, portrait.verified = 1, portrait.batch_start
+    absorb(portrait, portrait.recent, 0.5 if is_miss else 1 / min(portrait.batches, MEMORY))
+    portrait.verified = portrait.batch_start
     portrait.complete = portrait.judged > rules.gallery_frames - rules.wrong_frames
+
+
+@loop
+def absorb(portrait: Record, look: Record, share: float) -> None:
+    """Move a portrait of one view this share of the way to a look."""
+    _mix_roots(portrait.views[0], look.roots, share)
+    _mix_tone(portrait.tone, look.tone, share)
+    portrait.stored = 1
 
 
 @loop

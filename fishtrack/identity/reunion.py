@@ -9,7 +9,7 @@ import numpy as np
 
 from fishtrack.identity.chains import Footage
 from fishtrack.identity.gallery import ABSENT_KEPT
-from fishtrack.identity.portraits import cross_distances, pairwise_distinct
+from fishtrack.identity.portraits import absorb, cross_distances, pairwise_distinct
 from fishtrack.identity.saved_looks import SavedLooks
 from fishtrack.kernels.likeness import CLEARLY, DISTINCT, PORTRAIT
 from fishtrack.kernels.records import Integers, Record, Records
@@ -34,7 +34,7 @@ def reunite(footage: Footage, links: Records, doubts: Records, saved: SavedLooks
         place = ledger.places(current[[given]])[0]
         ledger.records[place].last_seen = end
         if len(clean := clean[-MOST_LOOKS:]):
-            _add_looks(ledger.records[place], saved.mean(clean), len(clean))
+            _add_looks(ledger.records[place], saved.mean(clean)[0], len(clean))
 
 
 def _stretches(footage: Footage, links: Records, doubts: Records, ids: Integers) -> Iterator[Integers]:
@@ -65,9 +65,7 @@ def _owner(look: Records, portraits: Records, track_id: int, start: float) -> Re
     return None
 
 
-def _add_looks(portrait: Record, mean: Records, count: int) -> None:
+def _add_looks(portrait: Record, mean: Record, count: int) -> None:
     portrait.judged = min(portrait.judged + count, MOST_LOOKS)
-    share = count / portrait.judged
-    portrait.views[0] = np.sqrt((1 - share) * portrait.views[0] ** 2 + share * mean["roots"][0] ** 2)
-    portrait.tone[:] += share * (mean["tone"][0] - portrait.tone)
-    portrait.stored, portrait.complete = 1, portrait.judged >= FEWEST_LOOKS
+    absorb(portrait, mean, count / portrait.judged)
+    portrait.complete = portrait.judged >= FEWEST_LOOKS

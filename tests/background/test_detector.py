@@ -233,10 +233,16 @@ def test_too_few_samples_leave_it_to_learn_as_it_goes(samples):
 
 
 @pytest.mark.parametrize(
-    "frame", [None, np.zeros((40, 40)), np.zeros((40, 40, 2), np.uint8), np.zeros((3, 40), np.uint8)]
+    ("frame", "cause"),
+    [
+        (None, "uint8 image"),
+        (np.zeros((40, 40)), "uint8 image"),
+        (np.zeros((40, 40, 2), np.uint8), "uint8 image"),
+        (np.zeros((3, 40), np.uint8), "at least 16 pixels"),
+    ],
 )
-def test_a_bad_frame_is_refused(frame):
-    with pytest.raises(InputError, match=r"uint8 image|at least 16 pixels"):
+def test_a_bad_frame_is_refused(frame, cause):
+    with pytest.raises(InputError, match=cause):
         load_detector()(frame)
 
 
