@@ -2,7 +2,8 @@
 
     python -m benches.fit [--trials 240] [--ablate]
 
-Every trial scales all parameters of `START` up or down at random, and tracks and refines every sequence. A
+Every trial scales all parameters of `START` up or down at random, and tracks and refines every sequence.
+Half the trials play the sequences backwards, which gives the same fish other crossings to get wrong. A
 fit is a regression on the trials' scores over the sources that it may see, and one step uphill. So the fits
 that leave out a source share their trials, and none has seen its source's scores. The model's terms and
 `START` were chosen with all sources in view, so that much is not left out.
@@ -28,13 +29,13 @@ from fishtrack.refine.smoothing import smooth_tracks
 from fishtrack.refine.tracklets import Detections
 
 START = Parameters(
-    speed_memory=2, turn_memory=0.2, memory_of_means=0.7, agitation_memory=0.1, calmest=0.25,
-    centre_wander=0.007, shape_wander=0.2, first_step=0.3, least_noise=0.03, edge_noise=0.35,
-    merged_noise=10, tails=4, match_worth=5, strength_worth=3, strength_cost=6,
-    shape_weight=0.6, gap_cost=2, coasting=1, thumbnail_weight=0.5, link_worth=4,
-    return_worth=13, turnover_cost=3.5, absence_cost=0.6, overlap_cost=20, edge_cost=3, velocity_weight=0.4,
-    course_cost=1.5, size_cost=3, clutter=0.75, moving_clutter=0.33, duplicate_cost=1.5, miss_cost=1,
-    confirming=0.03, certain=0.2, filter_share=0.2, vaguest_shown=0.1, shape_smoothing=3.5,
+    speed_memory=2, turn_memory=0.2, memory_of_means=0.7, agitation_memory=0.1, calmest=0.3,
+    centre_wander=0.007, shape_wander=0.2, first_step=0.3, least_noise=0.03, edge_noise=0.4,
+    merged_noise=10, tails=4, match_worth=6, strength_worth=3, strength_cost=6, shape_weight=0.5,
+    size_cost=4, gap_cost=2, coasting=1, thumbnail_weight=0.5, link_worth=4, return_worth=12,
+    turnover_cost=4, absence_cost=0.6, hiding=0.3, overlap_cost=20, edge_cost=3, velocity_weight=0.5,
+    course_cost=1.5, clutter=0.75, moving_clutter=0.33, duplicate_cost=2, nesting=0.2, miss_cost=1,
+    confirming=0.04, certain=0.3, filter_share=0.2, vaguest_shown=0.1, shape_smoothing=3,
 )  # fmt: skip
 # The log of the factor by which a trial scales each parameter. The two clutter levels decide which fish are
 # kept, which users are promised, so they may move little.
@@ -52,6 +53,7 @@ WEIGHTS = {
 }
 # The values that switch each term off.
 WITHOUT = {name: 0.0 for name in Parameters._fields if name.endswith(("_cost", "_wander"))}
+WITHOUT |= {"hiding": 1.0, "nesting": 1.0}
 WITHOUT |= dict.fromkeys(
     ("edge_noise", "merged_noise", "first_step", "strength_worth", "velocity_weight"), 0.0
 )
@@ -86,17 +88,18 @@ class Case:
 
     storage = np.zeros(5000, method.Fish.TRACK)
 
-    def __init__(self, sequence, with_frames=False):
+    def __init__(self, sequence, with_frames=False, step=1):
         self.sequence, self.suite = sequence, "farm, frames" if with_frames else sequence.suite
-        self.rows, self.starts = np.vstack(sequence.dets), np.cumsum([0, *map(len, sequence.dets)])
+        dets, truth = sequence.dets[::step], sequence.truth
+        self.rows, self.starts = np.vstack(dets), np.cumsum([0, *map(len, dets)])
         self.boxes, _ = keep_frame.call(self.rows, np.zeros((0, 8)))
-        truth = sequence.truth
-        self.truth = labelled(truth.xyxy, truth.id, truth.frame.searchsorted(np.arange(len(self.starts))))
+        frames = np.arange(len(dets))[::step][truth.frame[::step]]
+        starts = frames.searchsorted(np.arange(len(self.starts)))
+        self.truth = labelled(truth.xyxy[::step], truth.id[::step], starts)
         self.thumbnails = NO_THUMBNAILS
         if with_frames:
-            self.thumbnails = np.concatenate(
-                [*map(take_thumbnails.call, farm_frames(sequence), sequence.dets)]
-            )
+            thumbnails = [*map(take_thumbnails.call, farm_frames(sequence), sequence.dets)]
+            self.thumbnails = np.concatenate(thumbnails[::step])
 
     def score(self, parameters):
         """HOTA and the number of ids, live and refined."""
@@ -111,17 +114,22 @@ class Case:
         return [[hota(self.truth, tracks)[0], tracks[0]["index"].max(initial=-1) + 1] for tracks in found]
 
 
-CASES = []
+CASES, BACKWARDS = [], []
 
 
 def load_cases():
     CASES.extend(Case(sequence) for suite in SUITES for sequence in load_suite(suite))
     CASES.extend([Case(case.sequence, True) for case in CASES if case.sequence.name in FARM_STARTS])
+    BACKWARDS.extend(Case(case.sequence, case.suite == "farm, frames", -1) for case in CASES)
 
 
-def score(parameters):
+def score(parameters, trial=0):
     """(cases, live or refined, HOTA or ids)"""
-    return np.array([case.score(parameters) for case in CASES])
+    return np.array([case.score(parameters) for case in (CASES, BACKWARDS)[trial % 2]])
+
+
+def score_all(pool, trials):
+    return np.array(pool.starmap(score, zip(trials, range(len(trials)), strict=True)))
 
 
 def objective(scores, left_out=None):
@@ -166,9 +174,9 @@ def print_ablation(pool):
     print(f"\nChange without each term\n\n| Without | Objective | {' | '.join(SOURCES)} |")
     print("|---" * (len(SOURCES) + 2) + "|")
     bases = [scaled(moves, FITTED) for moves in np.random.default_rng(0).normal(0, 0.3, (4, len(FITTED)))]
-    full = np.array(pool.map(score, bases))
+    full = score_all(pool, bases)
     for name, off in WITHOUT.items():
-        scores = np.array(pool.map(score, [base._replace(**{name: off}) for base in bases]))
+        scores = score_all(pool, [base._replace(**{name: off}) for base in bases])
         changes = (scores - full)[..., 0].mean(axis=(0, 2))
         by_source = (changes[[case.sequence.source == source for case in CASES]].mean() for source in SOURCES)
         change = (objective(scores) - objective(full)).mean()
@@ -179,13 +187,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--trials", type=int, default=240, help="each takes about 2 s of one core")
     parser.add_argument("--ablate", action="store_true", help="do not fit, but switch each term off in turn")
+    parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()
-    with Pool(2, load_cases) as pool:
+    with Pool(arguments.workers, load_cases) as pool:
         load_cases()
         if arguments.ablate:
             return print_ablation(pool)
         moves = np.random.default_rng(0).choice([-1.0, 1.0], (arguments.trials // 2, len(START)))
-        ups, downs = (np.array(pool.map(score, map(scaled, sign * moves))) for sign in (1, -1))
+        ups, downs = (score_all(pool, [*map(scaled, sign * moves)]) for sign in (1, -1))
     left_out, fitted = np.zeros_like(ups[0]), fit(moves, ups, downs)
     for source in SOURCES:
         parameters = fit(moves, ups, downs, source)

@@ -6,39 +6,42 @@ from fishtrack.kernels.boxes import iou
 from fishtrack.kernels.jit import entry, loop
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Record, Records, Singles
-from fishtrack.methods.fish.track_quality import evidence_rate, frame_weight, may_lie_still
+from fishtrack.methods.fish.track_quality import duplication, evidence_rate, frame_weight, may_lie_still
 from fishtrack.refine.tracklets import EARLIER, LATER, NONE, Detections
 
 SAME_FISH = 0.7  # IoU with a reported box from which an unreported one is no rival, but what NMS left over
 
 
 @entry
-def note_duplicates(recorded: Detections, links: Records) -> None:
-    """Set each detection's IoU with the box that has more right to its place."""
+def note_duplicates(recorded: Detections, links: Records, models: Records) -> None:
+    """Set each detection's `duplication` of the box that has more right to its place."""
     boxes, starts = recorded.boxes, recorded.starts
     for frame in range(len(recorded.times)):
         start, stop = starts[frame], starts[frame + 1]
         pairs, _ = touching_pairs(boxes[start:stop], boxes[start:stop])
-        _note_duplicates(pairs, boxes[start:stop], links[start:stop])
+        _note_duplicates(pairs, boxes[start:stop], links[start:stop], models[0])
 
 
 @loop
-def _note_duplicates(pairs: Records, boxes: Records, links: Records) -> None:
+def _note_duplicates(pairs: Records, boxes: Records, links: Records, model: Record) -> None:
     for pair in pairs:
         link, other = links[pair.row], links[pair.column]
         if not link.reported and (
             other.reported or (other.strength, pair.column) > (link.strength, pair.row)
         ):
-            overlap = iou(boxes[pair.row], boxes[pair.column], 0.0)
-            link.duplicate = max(link.duplicate, overlap)
-            link.dropped |= other.reported and overlap > SAME_FISH
+            box, rival = boxes[pair.row], boxes[pair.column]
+            link.duplicate = max(link.duplicate, duplication(box, rival, model))
+            link.dropped |= other.reported and iou(box, rival, 0.0) > SAME_FISH
 
 
 @entry
 def drop_false_positives(
     links: Records, tracklets: Records, times: Floats, models: Records, is_counted: bool
 ) -> None:
-    """Keep each detection that the evidence before it and after it, taken together, speaks for."""
+    """Keep each detection that the evidence before it and after it, taken together, speaks for.
+
+    A moving fish that live tracking followed is never lost.
+    """
     before = np.empty(len(links), np.float32)
     for tracklet in tracklets:
         is_excused = is_counted or may_lie_still(tracklet.votes.classes[0], models[0])
@@ -79,8 +82,7 @@ def _judge(
     while d != NONE:
         link, earlier = links[d], links[d].neighbours[EARLIER]
         lead += _evidence(link, 0 if earlier == NONE else link.frame - links[earlier].frame - 1, moved, model)
-        # A moving fish that live tracking followed is never lost.
-        link.dropped = before[d] + lead <= 0 and not (link.reported and moved >= 1)
+        link.dropped = before[d] + lead <= 0 and not (link.followed or (link.reported and moved >= 1))
         lead = min(max(lead, -price), price)
         link.neighbours[EARLIER] = link.neighbours[LATER] = NONE
         if later != NONE and not link.dropped:

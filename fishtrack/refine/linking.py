@@ -44,7 +44,7 @@ def link_again(
 ) -> Linked:
     """`models` holds one scene model, which learns from the recording."""
     links, frames = link_by_id(recorded, live_ids, least_score, models), len(recorded.times)
-    note_duplicates(recorded, links)
+    note_duplicates(recorded, links, models)
     note_arrivals(links["frame"][np.unique(live_ids, return_index=True)[1]], links, models[0])
     doubts = [np.zeros(0, DOUBT)]
     for done, found in relink(recorded, links, models):

@@ -49,6 +49,22 @@ def stitch(recorded: Detections, links: Records, tracklets: Records, models: Rec
         note_arrivals(np.delete(tracklets["first_frame"], sequels[sequels >= 0]), links, models[0])
     lasts, firsts = tracklets["last"][sequels >= 0], tracklets["first"][sequels[sequels >= 0]]
     links["neighbours"][lasts, LATER], links["neighbours"][firsts, EARLIER] = firsts, lasts
+    _take_in_skipped(links)
+
+
+@entry
+def _take_in_skipped(links: Records) -> None:
+    """Where a link jumps over boxes that live tracking gave this fish, and no other has them, go by them."""
+    for d, link in enumerate(links):
+        head, following = link.live_next, link.neighbours[LATER]
+        if head == NONE or following == NONE or links[head].neighbours[EARLIER] != NONE:
+            continue
+        tail = head
+        while links[tail].neighbours[LATER] != NONE and tail < following:
+            tail = links[tail].neighbours[LATER]
+        if links[tail].frame < links[following].frame:
+            link.neighbours[LATER], links[head].neighbours[EARLIER], links[head].dropped = head, d, False
+            links[tail].neighbours[LATER], links[following].neighbours[EARLIER] = following, tail
 
 
 def filter_ends(recorded: Detections, links: Records, tracklets: Records, models: Records) -> Ends:

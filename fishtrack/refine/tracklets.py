@@ -17,10 +17,11 @@ NONE = -1
 EARLIER, LATER = 0, 1
 
 # One for each detection. `neighbours` are the detections before and after it in its tracklet. Live tracking
-# `reported` it, and gave its id to `live_next` next. The rest are as in a MEASUREMENT.
+# `reported` it, gave its id to `live_next` next, and `followed` it if that id ever moved. The rest are as
+# in a MEASUREMENT.
 LINK = record(
     neighbours=(np.int32, (2,)), frame=np.int32, live_next=np.int32,
-    strength=np.float32, merged=np.float32, duplicate=np.float32, reported=bool, dropped=bool,
+    strength=np.float32, merged=np.float32, duplicate=np.float32, reported=bool, followed=bool, dropped=bool,
 )  # fmt: skip
 
 # Detections `first` to `last` by way of the links, and the sum of their strengths.
@@ -100,6 +101,9 @@ def link_by_id(recorded: Detections, ids: Integers, least_score: float, models: 
                     link.neighbours[EARLIER] = before
                     links[before].neighbours[LATER] = links[before].live_next = d
             latest[ids[d]] = d
+    fish = summarise(recorded, links, ids, len(latest))
+    for d, link in enumerate(links):
+        link.followed = link.reported and fish[ids[d]].moved >= 1
     return links
 
 

@@ -3,7 +3,7 @@
 import math
 
 from fishtrack.kernels.assignment import UNMATCHED
-from fishtrack.kernels.boxes import iou, place
+from fishtrack.kernels.boxes import place
 from fishtrack.kernels.jit import loop
 from fishtrack.kernels.neighbours import FAR
 from fishtrack.kernels.records import Record, Records
@@ -11,6 +11,7 @@ from fishtrack.kernels.votes import class_doubt
 from fishtrack.methods.fish import motion
 from fishtrack.methods.fish.links import CLASS_COST, absence_cost, leaves_view
 from fishtrack.methods.fish.thumbnails import thumbnail_gain
+from fishtrack.methods.fish.track_quality import duplication
 
 GATE = 4.0  # standard deviations within which a detection is considered
 WIDEST_GATE = 8.0  # body sizes
@@ -43,7 +44,7 @@ def weigh_pairs(
         if pair.row != row:
             row, worth = pair.row, model.match_worth
             if tracklet.missed > 0:
-                worth -= absence_cost(tracklet.missed, leaves_view(tracklet, model), model)
+                worth -= absence_cost(tracklet.missed, leaves_view(tracklet, model), 0.0, model)
         gain = worth + seen.worth - motion.cost(tracklet.motion, seen, model)
         gain += thumbnail_gain(tracklet.thumbnail, seen.thumbnail, tracklet.motion.unseen, model)
         is_barred = model.per_class and class_id != tracklet.last.class_id
@@ -64,7 +65,7 @@ def note_overlaps(
                 )
                 motion.set_merged(seen, max(seen.merged, share), model)
         elif owner != pair.row and (owner == UNMATCHED or _is_surer(track, tracks[owner], pair.row < owner)):
-            overlap = iou(detections[track.detection], detections[pair.column], 0.0)
+            overlap = duplication(detections[track.detection], detections[pair.column], model)
             seen.duplicate = max(seen.duplicate, overlap)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fishtrack.kernels.assignment import UNMATCHED
-from fishtrack.kernels.boxes import BOX, iou
+from fishtrack.kernels.boxes import BOX
 from fishtrack.kernels.jit import kernel, loop
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Record, Records
@@ -28,7 +28,7 @@ from fishtrack.methods.fish.links import leaves_view
 from fishtrack.methods.fish.motion import swims
 from fishtrack.methods.fish.records import NO_ID
 from fishtrack.methods.fish.scene_model import widen_extent
-from fishtrack.methods.fish.track_quality import MOMENT, evidence_rate
+from fishtrack.methods.fish.track_quality import MOMENT, duplication, evidence_rate
 
 
 @loop
@@ -85,7 +85,7 @@ def start_tracks(
             free[count].index, count = j, count + 1
     if count > 1:
         pairs, _ = touching_pairs(free[:count], free[:count])
-        _note_duplicates(pairs, free, measured)
+        _note_duplicates(pairs, free, measured, scene.model)
     return _start(storage, free[:count], detections, measured, scene)
 
 
@@ -95,11 +95,11 @@ def _might_be_a_fish(seen: Record, model: Record) -> bool:
 
 
 @loop
-def _note_duplicates(pairs: Records, boxes: Records, measured: Records) -> None:
+def _note_duplicates(pairs: Records, boxes: Records, measured: Records, model: Record) -> None:
     for pair in pairs:
         box, other = boxes[pair.row], boxes[pair.column]
         if other.score > box.score or (other.score == box.score and other.index < box.index):
-            measured[box.index].duplicate = max(measured[box.index].duplicate, iou(box, other, 0.0))
+            measured[box.index].duplicate = max(measured[box.index].duplicate, duplication(box, other, model))
 
 
 @loop

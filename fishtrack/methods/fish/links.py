@@ -26,18 +26,17 @@ def link_gain(one: Record, other: Record, gap: float, model: Record) -> float:
         return BARRED
     a, b, missed = one.motion, other.motion, gap - model.frame_time
     is_apart = missed > model.frame_time / 2
-    # What only two sure fish have: a size and a course that can be relied on, and no way to vanish.
+    # What only two sure fish have: a course that can be relied on, and no way to vanish.
     turn = ((a.course_x + b.course_x) ** 2 + (a.course_y + b.course_y) ** 2) / (
         model.speed * a.body * b.body + 1e-300
     )
     fading = model.speed_memory / (model.speed_memory + gap)
     as_fish = model.return_worth - model.turnover_cost * model.openness
-    as_fish -= model.size_cost * abs(math.log(a.body / b.body)) + fading * model.course_cost * math.log(
-        1 + turn
-    )
+    as_fish -= fading * model.course_cost * math.log(1 + turn)
+    sureness = min(trust(one, model), trust(other, model))
 
     gain = model.link_worth + model.strength_worth * math.log((a.strength + 0.01) * (b.strength + 0.01)) / 2
-    gain += min(trust(one, model), trust(other, model)) * as_fish - _mismatch(a, b, model)
+    gain += sureness * as_fish - _mismatch(a, b, model)
     gain += thumbnail_gain(one.thumbnail, other.thumbnail, gap, model)
     gain -= (
         CLASS_COST
@@ -45,17 +44,22 @@ def link_gain(one: Record, other: Record, gap: float, model: Record) -> float:
         / 2
     )
     if is_apart:
-        gain -= absence_cost(missed, leaves_view(one, model) + leaves_view(other, model), model)
+        gain -= absence_cost(missed, leaves_view(one, model) + leaves_view(other, model), sureness, model)
     if gain < 1 and (gap <= MOMENT or not is_apart):
         gain = max(gain, _dart_gain(one, other, model))
     return gain
 
 
 @loop
-def absence_cost(missed: float, leaving: float, model: Record) -> float:
-    """Of going unseen for so many seconds. `leaving` sums `leaves_view` of the ends."""
+def absence_cost(missed: float, leaving: float, sureness: float, model: Record) -> float:
+    """Of going unseen for so many seconds. `leaving` sums `leaves_view` of the ends.
+
+    Where no new fish arrive, one that is lost away from the edges can only be hiding, so time says little.
+    """
     frames = math.log(1 + missed / model.frame_time)
-    return frames * (model.gap_cost + model.edge_cost * leaving) + model.absence_cost * missed
+    is_hiding = sureness * model.closedness * max(1 - leaving, 0.0)
+    waiting = (frames * model.gap_cost + model.absence_cost * missed) * (1 - is_hiding * (1 - model.hiding))
+    return waiting + frames * model.edge_cost * leaving
 
 
 @loop
@@ -72,6 +76,7 @@ def _mismatch(a: Record, b: Record, model: Record) -> float:
         x_variance * y_variance * width_variance * height_variance / area**2,
         x**2 / x_variance + y**2 / y_variance,
         width**2 / width_variance + height**2 / height_variance,
+        math.log(a.body / b.body),
         a.strength - b.strength,
         model,
     )

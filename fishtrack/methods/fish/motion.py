@@ -20,8 +20,8 @@ SLOWEST_FRAME = 1.0  # a time-lapse is taken to run at this many seconds a frame
 
 # A detection in the filter's terms, with the camera's shift taken out of `x` and `y`. `body` is the root mean
 # square of its width and height, `strength` its score over the usual one, and `blur` a factor on its
-# variance. `duplicate` is its IoU with another fish's box, and `worth` what a match with it gains before
-# costs.
+# variance. `duplicate` is its `duplication` of another fish's box, and `worth` what a match with it gains
+# before costs.
 MEASUREMENT = record(
     x=float, y=float, width=float, height=float, log_width=float, log_height=float,
     body=float, strength=float, blur=float, duplicate=float, merged=float, worth=float, thumbnail=THUMBNAIL,
@@ -184,13 +184,22 @@ def surprise(error: float, tails: float) -> float:
 
 @loop
 def mismatch(
-    volume: float, centre_error: float, shape_error: float, strength_change: float, model: Record
+    volume: float,
+    centre_error: float,
+    shape_error: float,
+    growth: float,
+    strength_change: float,
+    model: Record,
 ) -> float:
-    """A negative log likelihood, from the product of four variances and two squared standardised errors."""
+    """A negative log likelihood.
+
+    It is from the product of four variances, two squared standardised errors, and changes in what lasts.
+    """
     return (
         0.5 * math.log(volume)
         + surprise(centre_error, model.tails)
         + surprise(shape_error, model.tails) * model.shape_weight
+        + model.size_cost * abs(growth)
         + model.strength_cost * abs(strength_change)
     )
 
@@ -206,6 +215,7 @@ def cost(motion: Record, seen: Record, model: Record) -> float:
         (seen.x - motion.x.value) ** 2 / x + (seen.y - motion.y.value) ** 2 / y,
         (seen.log_width - motion.log_width.value) ** 2 / width
         + (seen.log_height - motion.log_height.value) ** 2 / height,
+        math.log(seen.body / motion.body),
         seen.strength - motion.strength,
         model,
     )

@@ -27,6 +27,7 @@ class Parameters(NamedTuple):
     strength_worth: float = 2.6  # for each unit of the log of its strength
     strength_cost: float = 5.8  # for each unit by which that differs from the track's
     shape_weight: float = 0.54  # on the shape's likelihood, since width and height are not independent
+    size_cost: float = 4.0  # for each unit of the log of its size over the track's usual one. Also in returns
     gap_cost: float = 2.2  # for each unit of the log of the frames missed
     coasting: float = 1.0  # seconds for which a missed fish is predicted, and is filled in by refinement
     thumbnail_weight: float = 0.5  # on the thumbnails' likelihood, since successive ones are not independent
@@ -36,19 +37,20 @@ class Parameters(NamedTuple):
     return_worth: float = 12.0  # more if both are surely fish, which do not vanish
     turnover_cost: float = 4.0  # less for each unit of the log of the rate at which new fish arrive
     absence_cost: float = 0.63  # for each second between them
+    hiding: float = 0.35  # share of these costs of absence that a sure fish pays where none can leave
     overlap_cost: float = 22.0  # for each second in which both were in view
     edge_cost: float = 3.0  # extra `gap_cost` for each end that heads out of the view
     velocity_weight: float = 0.47  # on the likelihood of their velocities
     course_cost: float = 1.4  # for each unit of the log of the squared change of their mean velocities
-    size_cost: float = 3.1  # for each unit of the log of the ratio of their sizes
 
     # False positives
     clutter: float = 0.75  # the strength above which a box that never moves is evidence of a fish
     moving_clutter: float = 0.34  # the same for a track that has moved
-    duplicate_cost: float = 1.6  # strength lost by a box that coincides with another fish's
+    duplicate_cost: float = 2.3  # strength lost by a box that coincides with another fish's
+    nesting: float = 0.2  # a box within another duplicates it by the ratio of their areas to this power
     miss_cost: float = 1.0  # strength lost by a frame with no box
-    confirming: float = 0.028  # the evidence at which a track is reported
-    certain: float = 0.2  # the evidence at which it is surely a fish
+    confirming: float = 0.04  # the evidence at which a track is reported
+    certain: float = 0.35  # the evidence at which it is surely a fish
 
     # Boxes
     filter_share: float = 0.21  # how far a live box lies from its detection towards the filter's

@@ -15,6 +15,7 @@ LEVEL_MEMORY = 10.0  # seconds over which the detector's usual score is averaged
 LOWEST_LEVEL = 0.25  # the least usual score, or an empty tank's faint boxes would come to count as fish
 ARRIVAL_MEMORY = 30.0  # seconds over which new fish are counted
 _SETTLED_STAY = 50.0  # seconds; where fish stay in view for longer than this, the scene is about closed
+_AJAR = 0.6  # the openness that a closed tank's lost tracks alone can give
 _PRIOR_EXPOSURE = 30.0  # fish-seconds with no arrival that are assumed, so that a few lost fish open no tank
 _SAMPLES_KEPT = 600  # innovations over which the noise is fitted
 _LEAST_PROCESS, _MOST_PROCESS, _MOST_MEASUREMENT = 0.04, 1e4, 0.3**2  # bounds that keep that stable
@@ -35,6 +36,7 @@ MODEL = record(
     arrivals=float,  # new fish of the last ARRIVAL_MEMORY seconds
     exposure=float,  # and the seconds for which fish were in view meanwhile, summed over the fish
     openness=float,  # the log of the two's ratio, from 0 in a closed tank
+    closedness=float,  # from 1 in a closed tank, to 0 where more fish arrive than lost tracks would explain
     frame_time=float,  # the usual seconds between two frames
     memory=float, per_class=bool, still_classes=int,
 )  # fmt: skip
@@ -52,7 +54,7 @@ def new_model(parameters: Parameters, limits: Limits, still_classes: int, frame_
         noise.process, noise.measurement = 2.0, parameters.least_noise**2
     for noise in (model.log_width, model.log_height):
         noise.process, noise.measurement = 3.0, parameters.least_noise**2
-    model.speed = 2.0
+    model.speed, model.closedness = 2.0, 1.0
     seen = model.extent
     seen.x1, seen.y1, seen.x2, seen.y2 = math.inf, math.inf, -math.inf, -math.inf
     model.frame_time = frame_time
@@ -83,6 +85,7 @@ def strength_of(score: float, level: float) -> float:
 def count_arrivals(model: Record, arrivals: float, exposure: float) -> None:
     model.arrivals, model.exposure = arrivals, exposure
     model.openness = math.log(1 + model.arrivals / (model.exposure + _PRIOR_EXPOSURE) * _SETTLED_STAY)
+    model.closedness = 1 / (1 + (model.openness / _AJAR) ** 4)
 
 
 @loop

@@ -5,6 +5,7 @@ moved, a class that is expected to lie still, and a vacancy in a counted tank al
 another fish's box and being missed speak against it. Age alone says nothing.
 """
 
+from fishtrack.kernels.boxes import area, intersection
 from fishtrack.kernels.jit import loop
 from fishtrack.kernels.records import Record
 
@@ -19,9 +20,26 @@ def may_lie_still(class_id: float, model: Record) -> bool:
 
 @loop
 def evidence_rate(strength: float, duplicate: float, moved: float, model: Record) -> float:
-    """The evidence of a second of such boxes. `moved` runs from 0 to 1."""
+    """The evidence of a second of such boxes. `moved` runs from 0 to 1.
+
+    Lying still counts against weak boxes only: one of full strength says as much as if it had moved.
+    """
     clutter = model.clutter + moved * (model.moving_clutter - model.clutter)
-    return strength - clutter - model.duplicate_cost * duplicate**2
+    rate = (strength - clutter) * (1 - model.moving_clutter) / (1 - clutter)
+    return rate - model.duplicate_cost * duplicate**3
+
+
+@loop
+def duplication(box: Record, other: Record, model: Record) -> float:
+    """How plainly two boxes are not two fish: they coincide, or one is of a part or of a group.
+
+    It is at least their IoU. A box within a far larger one is little of a duplicate: it may be a small fish.
+    """
+    shared, one, another = intersection(box, other, 0.0), area(box, 0.0), area(other, 0.0)
+    overlap, within = shared / (one + another - shared), (shared / min(one, another)) ** 2
+    if within <= overlap:
+        return overlap
+    return max(overlap, within * (min(one, another) / max(one, another)) ** model.nesting)
 
 
 @loop
