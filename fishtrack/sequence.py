@@ -76,7 +76,12 @@ class Recording(Tracker):
             linked = link_again(recorded, live_ids, models, self.count, limits.least_score, progress)
             seen = (
                 refine_by_appearance(
-                    recorded, linked, recorder.snippets(bodies.open_snippets()), bodies.quick, self.count
+                    recorded,
+                    linked,
+                    recorder.snippets(bodies.open_snippets()),
+                    bodies.quick,
+                    self.count,
+                    models[0].closedness,
                 )
                 if recorder.has_poses
                 else None

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from fishtrack.kernels.boxes import area, intersection
+from fishtrack.appearance.crowding import mark_crowded
+from fishtrack.kernels.boxes import area
 from fishtrack.kernels.jit import kernel, loop
-from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Image, Record, Records, Singles, record, signed, unsigned
 from fishtrack.kernels.rows import usable_detections
 
@@ -39,12 +39,7 @@ def find_bodies(frame: Image, rows: Floats) -> Records:
     )
     for box in boxes:
         _find_body(frame, box, rim, levels, columns, bodies[box.index])
-    pairs, complete = touching_pairs(boxes, boxes)
-    for pair in pairs:
-        box, other = boxes[pair.row], boxes[pair.column]
-        is_rival = pair.row != pair.column and other.score >= 0.4 * box.score
-        if not complete or (is_rival and intersection(box, other, 0.0) > _CROWDED * area(box, 0.0)):
-            bodies[box.index].clean = False
+    mark_crowded(boxes, _CROWDED, bodies)
     return bodies
 
 

@@ -11,14 +11,15 @@ import numpy as np
 from fishtrack.kernels.jit import loop
 from fishtrack.kernels.records import Image, Record, Singles, signed, unsigned
 
-SLICES, ACROSS = 24, 16  # the crop's samples along the body, and across it
-_KEPT = 6  # of each slice's samples, those of most contrast. The rest are water
-_SPAN, _WIDTH = 4.4, 1.6  # the crop's size, in standard deviations of the body's length
+SLICES, ACROSS = 20, 12  # the crop's samples along the body, and across it
+_KEPT = 8  # of each slice's samples, those of most contrast. The rest are water
+_SPAN, _WIDTH = 5.2, 1.3  # the crop's size, in standard deviations of the body's length
 _PARTS = 3  # of the body, each with its own brightness and two colours
 LENGTH = SLICES * _KEPT + 3 * _PARTS + 2  # the last two are the logs of the body's length and width
 
 _DARK = 24.0  # grey levels; the least that contrast is divided by, or noise in the dark would dominate
 _FLOOR = 4.0  # grey levels that are added before a logarithm, for the same reason
+_SIZE_WEIGHT = 3.0  # sizes vary far less than contrasts do, and shrinkage would drown them
 _LIGHT_GRID = 12  # samples each way for the frame's colour cast
 
 
@@ -60,7 +61,8 @@ def describe(
             math.log(blue / green) - cast[0],
             math.log(red / green) - cast[1],
         )
-    descriptor[LENGTH - 2], descriptor[LENGTH - 1] = math.log(body.major), math.log(body.minor)
+    descriptor[LENGTH - 2] = _SIZE_WEIGHT * math.log(body.major)
+    descriptor[LENGTH - 1] = _SIZE_WEIGHT * math.log(body.minor)
 
 
 @loop

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fishtrack.kernels.boxes import area, intersection, size
+from fishtrack.appearance.crowding import mark_crowded
+from fishtrack.kernels.boxes import size
 from fishtrack.kernels.image import BODY, SCRATCH, SIDE, WIDE, find_body, sample
 from fishtrack.kernels.jit import Direct, loop
-from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Image, Integers, Record, Records, record, unsigned
 from fishtrack.kernels.rows import usable_detections
 
@@ -40,12 +40,7 @@ def take_histograms(frame: Image, rows: Floats, usual_light: Floats, light: Floa
     _follow_light(frame, usual_light, light, levels)
     for box in boxes:
         _describe_one(frame, box, levels, soft, descriptors[box.index], patch, mask, scratch)
-    pairs, complete = touching_pairs(boxes, boxes)
-    for pair in pairs:
-        box, other = boxes[pair.row], boxes[pair.column]
-        is_rival = pair.row != pair.column and other.score >= 0.4 * box.score
-        if not complete or (is_rival and intersection(box, other, 0.0) > CROWDED * area(box, 0.0)):
-            descriptors[box.index].clean = False
+    mark_crowded(boxes, CROWDED, descriptors)
     return descriptors
 
 

@@ -31,13 +31,14 @@ _STRETCH = (
 )
 _TAKEN = 1.5  # log odds against a snippet for each other that claims the same fish at that time
 _LAG = 3.0  # seconds; reliability is measured this far along a track, where pose and place have changed
-_MOST_SAMPLES = 20_000  # snippets that a covariance or a reliability is measured on
 _SEED_RISK = 0.1  # the chance of a swap up to which a track's snippets count towards its seed
 _LASTING = 0.8  # the share of the seeds' tracks that must be like some template
 _DISTINCT, _FEWEST_PAIRS = 1.5, 16  # the margin that a fish which stands out has in most of so many pairs
 _BLOCK = 8192  # snippets that are compared with the templates at a time, which bounds the memory
 _MOST_FISH = 500
-_CLEAR = 2.0  # the margin over its spread from which no other seeds are tried
+_FAIR = 1.0  # the weight of a reliability from which every fish is told from every other
+_NEARLY_ALL = 0.97  # the share of sure snippets from which no other seeds are tried
+_ODD = 1.0  # log distance by which a snippet may be odder in a closed tank, before it is taken for a stranger
 
 
 class Snippets(NamedTuple):
@@ -96,36 +97,63 @@ def swap_chances(
     return np.where(is_first, 1.0, chances)
 
 
-def identify(snippets: Snippets, quick: Floats, rounds: int = 5, tries: int = 4) -> Identities | None:
+def identify(
+    snippets: Snippets, quick: Floats, closedness: float = 0.0, rounds: int = 5, tries: int = 4
+) -> Identities | None:
     """None where appearance cannot tell the fish apart. `quick` is the covariance within snippets.
 
-    Poor seeds teach wrong templates, so others are tried until the fish stand plainly apart.
+    Poor seeds teach wrong templates, so others are tried until nearly every snippet is sure. Only if none
+    will do are the few fish that stand out told from the rest.
     """
-    pairs, most = _pairs_along_tracks(snippets), 2
-    best, clearest = None, 0.0
-    for labels, seeds in _seedings(snippets, tries) if len(pairs) else ():
-        if most <= len(seeds) <= _MOST_FISH:
-            most, found = len(seeds), _learn(snippets, labels, seeds, pairs, quick, rounds)
-            if found and (clarity := found.reliability.margin / found.reliability.spread) > clearest:
-                best, clearest = found, clarity
-        if clearest > _CLEAR:
+    layout, best, merit = _Layout.of(snippets, closedness), None, 0.0
+    seedings: list[tuple[Integers, Integers]] = []
+    for labels, seeds in _seedings(snippets, tries) if len(layout.pairs) else ():
+        if (len(seedings[-1][1]) if seedings else 2) <= len(seeds) <= _MOST_FISH:
+            seedings.append((labels, seeds))
+            found = _learn(snippets, layout, labels, seeds, quick, rounds, pools=False)
+            if found and (sure := found.is_sure.mean() * min(found.reliability.weight / _FAIR, 1)) > merit:
+                best, merit = found, sure
+        if merit > _NEARLY_ALL:
             break
+    if seedings and (best is None or best.reliability.weight <= _FAIR):
+        return _learn(snippets, layout, *seedings[0], quick, rounds, pools=True) or best
     return best
 
 
+class _Layout(NamedTuple):
+    """How the snippets hang together, whatever their fish."""
+
+    pairs: Integers
+    stretches: Integers
+    blocks: list[slice]  # of whole tracks
+    allowance: float  # on the distance from which a snippet is a stranger's
+
+    @staticmethod
+    def of(snippets: Snippets, closedness: float) -> "_Layout":
+        firsts = np.flatnonzero(snippets.swap == 1)
+        firsts = firsts[np.unique(firsts // _BLOCK, return_index=True)[1]].tolist()
+        blocks = [slice(*span) for span in pairwise([*firsts, len(snippets.swap)])]
+        return _Layout(_pairs_along_tracks(snippets), _stretches(snippets), blocks, _ODD * closedness)
+
+
 def _learn(
-    snippets: Snippets, labels: Integers, seeds: Integers, pairs: Integers, quick: Floats, rounds: int
+    snippets: Snippets,
+    layout: _Layout,
+    labels: Integers,
+    seeds: Integers,
+    quick: Floats,
+    rounds: int,
+    *,
+    pools: bool,
 ) -> Identities | None:
-    frames, seed_labels, stretches = snippets.last_frame.max() + 1, labels, _stretches(snippets)
-    firsts = np.flatnonzero(snippets.swap == 1)
-    firsts = firsts[np.unique(firsts // _BLOCK, return_index=True)[1]].tolist()
-    blocks = [slice(*span) for span in pairwise([*firsts, len(labels)])]
+    """If it `pools`, the fish that cannot be told apart count as one, and motion decides among them."""
+    frames, seed_labels, (pairs, stretches, blocks, allowance) = snippets.last_frame.max() + 1, labels, layout
     best, probability = labels.copy(), (labels != UNKNOWN).astype(float)
     claims = np.zeros((snippets.check.max() + 1, len(seeds) + 1), np.float32)  # on each fish, at each time
     np.add.at(claims, (snippets.check, best), probability)
     for round_ in range(rounds):
         judge = _Judge(snippets, labels, stretches, quick)
-        reliability = judge.measure(pairs)
+        reliability = judge.measure(pairs, pools)
         if round_ > 0 and reliability.margin < reliability.spread / 4:
             return None
         # The first templates are poor, so they get some trust on credit, which lets them improve.
@@ -133,7 +161,7 @@ def _learn(
         for rows in blocks:
             distances = judge.distances(np.arange(rows.start, rows.stop))
             distances = np.column_stack(
-                [distances, np.full(len(distances), reliability.stranger, np.float32)]
+                [distances, np.full(len(distances), reliability.stranger + allowance, np.float32)]
             )
             odds = -np.minimum(
                 np.float32(weight) * (distances - distances.min(axis=1, keepdims=True)), metric.MOST_ODDS
@@ -196,11 +224,7 @@ def _pairs_along_tracks(snippets: Snippets) -> Integers:
         later[track] = track.start + snippets.time[track].searchsorted(snippets.time[track] + _LAG) - 1
     later, earlier = np.minimum(later, risk.searchsorted(risk + 3 * _SEED_RISK) - 1), np.arange(len(risk))
     is_apart = later > earlier + 1 if (later > earlier + 1).any() else later > earlier
-    return _thinned(np.column_stack([earlier, later])[is_apart])
-
-
-def _thinned(rows: Integers) -> Integers:
-    return rows[:: len(rows) // _MOST_SAMPLES + 1]
+    return metric.thinned(np.column_stack([earlier, later])[is_apart])
 
 
 class _Judge:
@@ -209,10 +233,8 @@ class _Judge:
     def __init__(self, snippets: Snippets, labels: Integers, stretches: Integers, quick: Floats) -> None:
         self._descriptors, self._labels = descriptors, _ = snippets.descriptor, labels
         templates, self._sizes = mean_by(descriptors, labels, labels.max() + 1)
-        sample = _thinned(np.flatnonzero(labels != UNKNOWN))
-        residuals = descriptors[sample] - templates[labels[sample]]
         self._project = metric.projection(
-            metric.whitening(quick, residuals.T @ residuals / len(residuals)), templates
+            metric.whitening_round(templates, descriptors, labels, quick), templates
         )
         self._templates = templates @ self._project
         self._alike = labels[:0]  # the fish that only motion can tell apart
@@ -237,15 +259,15 @@ class _Judge:
             distances[:, self._alike] = distances[:, self._alike].min(axis=1, keepdims=True)
         return distances
 
-    def measure(self, pairs: Integers) -> metric.Reliability:
+    def measure(self, pairs: Integers, pools: bool) -> metric.Reliability:
         """Whether the later snippet of each pair is nearest to the fish that the earlier one is nearest to.
 
-        Where a few fish stand out from a shoal that cannot be told apart, only they are told from the rest.
+        If it `pools`, and a few fish stand out from a shoal that cannot be told apart, it is of those few.
         """
         own, later = self.distances(pairs[:, 0]).argmin(axis=1), self.distances(pairs[:, 1])
         margins, own_distances = metric.margins(later, own), later[np.arange(len(own)), own]
         whole = metric.Reliability.measure(margins, own_distances)
-        if whole.weight > 1:
+        if not pools or whole.weight > _FAIR:
             return whole
         each = {fish: margins[own == fish] for fish in np.flatnonzero(np.bincount(own) >= _FEWEST_PAIRS)}
         distinct = [fish for fish, found in each.items() if np.quantile(found, 0.2) > _DISTINCT]

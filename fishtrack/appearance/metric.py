@@ -15,6 +15,7 @@ _LEAST_VARIANCE = 1e-5  # of a descriptor's numbers, for footage with no noise
 _RESIDUAL = 0.03  # weight of the directions in which the known fish do not differ. Strangers do
 _STRANGER = 1.5  # log ratio of squared distances, over a fish's usual one, that is three deviations or so
 _MOST_MARGIN = 6.0  # log ratio of squared distances; beyond it, one snippet is no surer
+_MOST_SAMPLES = 20_000  # snippets that a covariance or a reliability is measured on
 MOST_ODDS = 5.0  # log odds that one snippet can give
 
 
@@ -28,6 +29,17 @@ def whitening(quick: Floats, slow: Floats) -> Floats:
         _SHRINKAGE * covariance.diagonal().mean() + _LEAST_VARIANCE
     )
     return np.linalg.inv(np.linalg.cholesky(covariance)).T.astype(np.float32)
+
+
+def whitening_round(templates: Floats, descriptors: Floats, labels: Integers, quick: Floats) -> Floats:
+    """`whitening`, from how the descriptors lie round their own templates. A label below 0 is none."""
+    sample = thinned(np.flatnonzero(labels >= 0))
+    residuals = descriptors[sample] - templates[labels[sample]]
+    return whitening(quick, residuals.T @ residuals / max(len(residuals), 1))
+
+
+def thinned(rows: Integers) -> Integers:
+    return rows[:: len(rows) // _MOST_SAMPLES + 1]
 
 
 def projection(whiten: Floats, templates: Floats, residual: float = _RESIDUAL) -> Floats:

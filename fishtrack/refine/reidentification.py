@@ -36,13 +36,13 @@ class Appearances(NamedTuple):
 
 
 def refine_by_appearance(
-    recorded: Detections, linked: Linked, stored: Records, quick: Floats, count: int | None
+    recorded: Detections, linked: Linked, stored: Records, quick: Floats, count: int | None, closedness: float
 ) -> Appearances:
     ids, links, doubts = linked
     kept = np.flatnonzero((ids[stored["first"]] > 0) & (ids[stored["first"]] == ids[stored["last"]]))
     kept = kept[np.lexsort((stored["first"][kept], ids[stored["first"][kept]]))]
     first, snippets = stored["first"][kept], _as_snippets(recorded, linked, stored, kept)
-    identities = identify(snippets, quick) if len(kept) else None
+    identities = identify(snippets, quick, 1.0 if count else closedness) if len(kept) else None
     accuracy: dict[int, float] = {}
     if identities is not None and identities.is_sure.any():
         ids = relabel(recorded, links, ids, _anchors(snippets, identities), count)
@@ -60,9 +60,7 @@ def refine_by_appearance(
 
     known, groups = np.unique(ids[first], return_inverse=True)
     templates = mean_by(snippets.descriptor, groups, len(known))[0]
-    sample = slice(None, None, len(groups) // 20_000 + 1)
-    residuals = snippets.descriptor[sample] - templates[groups[sample]]
-    whiten = metric.whitening(quick, residuals.T @ residuals / max(len(residuals), 1))
+    whiten = metric.whitening_round(templates, snippets.descriptor, groups, quick)
     return Appearances(Linked(ids, links, doubts), accuracy, known, templates, whiten)
 
 
