@@ -10,8 +10,9 @@ from fishtrack.kernels.records import Floats, Integers
 _RESIDUAL = 0.5  # weight of the directions in which the saved fish do not differ, but a stranger would
 # Shares of squared distances. A fish is named if it is within `_PLAINLY` of its rivals' and its neighbours'.
 # Where the group is the saved one, it need only be within `_CLEARLY`, and no outlier among the group.
-_PLAINLY, _CLEARLY, _OUTLIER = 0.25, 0.87, 3.5
-_SAME_GROUP, _WHOLE_GROUP = 0.7, 8  # the median share for a group of so many fish; less for a smaller one
+_PLAINLY, _CLEARLY, _OUTLIER = 0.25, 0.87, 3.0
+_SAME_GROUP, _WHOLE_GROUP = 0.55, 8  # the median share for a group of so many fish; less for a smaller one
+_MUTUAL = 0.7  # the least share of such a group's pairs in which each is the other's nearest
 _LONE_LIMIT = 30.0  # squared distance, in a snippet's standard deviations, for a gallery of one fish
 _SHARED = 3  # fish that must be in both, for what they have in common to be put down to the camera and light
 
@@ -35,9 +36,7 @@ def match_bodies(templates: Floats, saved: Floats, whiten: Floats) -> Integers:
     matches = _plain_matches(squares, _PLAINLY * apart, 2 * _PLAINLY)
     rows, columns = _pair_up(np.log(squares))
     own = squares[rows, columns]
-    if len(rows) >= _SHARED and np.median(own / apart[columns]) < _SAME_GROUP * min(
-        len(rows) / _WHOLE_GROUP, 1
-    ):
+    if _is_same_group(squares, rows, columns, apart):
         # Each pair must beat every exchange with another pair, and every fish or name that is left over.
         paired = squares[np.ix_(rows, columns)]
         exchanges = (own[:, None] + own) / (paired + paired.T) - np.eye(len(rows))
@@ -51,6 +50,14 @@ def match_bodies(templates: Floats, saved: Floats, whiten: Floats) -> Integers:
         matches[:] = np.where(np.isin(matches, columns[is_clear]), UNMATCHED, matches)
         matches[rows[is_clear]] = columns[is_clear]
     return matches
+
+
+def _is_same_group(squares: Floats, rows: Integers, columns: Integers, apart: Floats) -> bool:
+    """Whether the pairs fit better than strangers would. A few strangers can fit well by chance."""
+    is_mutual = (squares.argmin(axis=1)[rows] == columns) & (squares.argmin(axis=0)[columns] == rows)
+    limit = _SAME_GROUP * min(len(rows) / _WHOLE_GROUP, 1) ** 2
+    is_near = np.median(squares[rows, columns] / apart[columns]) < limit
+    return bool(len(rows) >= _SHARED and is_near and is_mutual.mean() >= _MUTUAL)
 
 
 def _pair_up(distances: Floats) -> tuple[Integers, Integers]:
