@@ -16,6 +16,7 @@ import numpy as np
 
 from benches.hota import hota, labelled
 from benches.suites import FARM_STARTS, SOURCES, SUITES, farm_frames, load_suite
+from fishtrack.kernels.boxes import BOX
 from fishtrack.kernels.jit import entry, kernel
 from fishtrack.kernels.rows import COLUMNS, DET_INDEX, ID
 from fishtrack.methods.base import Limits, Setting
@@ -29,13 +30,13 @@ from fishtrack.refine.smoothing import smooth_tracks
 from fishtrack.refine.tracklets import Detections
 
 START = Parameters(
-    speed_memory=2, turn_memory=0.2, memory_of_means=0.7, agitation_memory=0.1, calmest=0.3,
-    centre_wander=0.007, shape_wander=0.2, first_step=0.3, least_noise=0.03, edge_noise=0.4,
-    merged_noise=10, tails=4, match_worth=6, strength_worth=3, strength_cost=6, shape_weight=0.5,
-    size_cost=4, gap_cost=2, coasting=1, thumbnail_weight=0.5, link_worth=4, return_worth=12,
-    turnover_cost=4, absence_cost=0.6, hiding=0.3, overlap_cost=20, edge_cost=3, velocity_weight=0.5,
-    course_cost=1.5, clutter=0.75, moving_clutter=0.33, duplicate_cost=2, nesting=0.2, miss_cost=1,
-    confirming=0.04, certain=0.3, filter_share=0.2, vaguest_shown=0.1, shape_smoothing=3,
+    speed_memory=2, turn_memory=0.2, memory_of_means=0.65, agitation_memory=0.1, calmest=0.25,
+    centre_wander=0.0068, shape_wander=0.2, first_step=0.29, least_noise=0.029, edge_noise=0.35,
+    merged_noise=9.4, tails=4.5, match_worth=5.6, strength_worth=2.6, strength_cost=5.8, shape_weight=0.54,
+    size_cost=4, gap_cost=2.2, coasting=1, thumbnail_weight=0.5, link_worth=3.6, return_worth=12,
+    turnover_cost=4, absence_cost=0.63, hiding=0.35, overlap_cost=22, edge_cost=3, velocity_weight=0.47,
+    course_cost=1.4, clutter=0.75, moving_clutter=0.34, duplicate_cost=2.3, nesting=0.2, miss_cost=1,
+    confirming=0.04, certain=0.35, filter_share=0.21, vaguest_shown=0.11, shape_smoothing=3.8,
 )  # fmt: skip
 # The log of the factor by which a trial scales each parameter. The two clutter levels decide which fish are
 # kept, which users are promised, so they may move little.
@@ -92,7 +93,8 @@ class Case:
         self.sequence, self.suite = sequence, "farm, frames" if with_frames else sequence.suite
         dets, truth = sequence.dets[::step], sequence.truth
         self.rows, self.starts = np.vstack(dets), np.cumsum([0, *map(len, dets)])
-        self.boxes, _ = keep_frame.call(self.rows, np.zeros((0, 8)))
+        self.boxes = np.empty(len(self.rows), BOX)
+        keep_frame.call(self.rows, np.zeros((0, 8)), self.boxes, np.empty(len(self.rows), np.int64), 0)
         frames = np.arange(len(dets))[::step][truth.frame[::step]]
         starts = frames.searchsorted(np.arange(len(self.starts)))
         self.truth = labelled(truth.xyxy[::step], truth.id[::step], starts)

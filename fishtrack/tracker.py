@@ -204,14 +204,14 @@ class Tracker:
             )
         )
 
-        ids, indices = rows[:, ID].astype(np.int64), rows[:, DET_INDEX].astype(np.int64)
         state = name = None
         if self._state_filter and merged:
+            ids, indices = rows[:, ID].astype(np.int64), rows[:, DET_INDEX].astype(np.int64)
             method.scene.skipped += merged.skipped
             state = self._state_filter.states(ids, indices, merged, time, elapsed)
             rows[:, DET_INDEX] = np.append(merged.places, -1)[indices]
         if gallery.names:
-            name = np.array([gallery.names.get(track_id, "") for track_id in ids.tolist()], str)
+            name = np.array([gallery.names.get(track_id, "") for track_id in rows[:, ID].tolist()], str)
             self._is_plain = False
         return LabelledTracks(rows, state, name, corrections)
 

@@ -34,6 +34,7 @@ _LAG = 3.0  # seconds; reliability is measured this far along a track, where pos
 _SEED_RISK = 0.1  # the chance of a swap up to which a track's snippets count towards its seed
 _LASTING = 0.8  # the share of the seeds' tracks that must be like some template
 _DISTINCT, _FEWEST_PAIRS = 1.5, 16  # the margin that a fish which stands out has in most of so many pairs
+_ENOUGH_PAIRS = 600  # to measure a median and its spread
 _BLOCK = 8192  # snippets that are compared with the templates at a time, which bounds the memory
 _MOST_FISH = 500
 _FAIR = 1.0  # the weight of a reliability from which every fish is told from every other
@@ -251,9 +252,9 @@ class _Judge:
         own, groups = self._labels[rows[taught]], self._groups[rows[taught]]
         sizes, left_out = self._sizes[own, None], self._left_out_sizes[groups, None]
         templates = self._templates[own]
-        templates += (
-            (templates - self._left_out[groups] @ self._project) * left_out / np.maximum(sizes - left_out, 1)
-        )
+        distinct, places = np.unique(groups, return_inverse=True)
+        stretches = (self._left_out[distinct] @ self._project)[places]
+        templates += (templates - stretches) * (left_out / np.maximum(sizes - left_out, 1))
         distances[taught, own] = metric.log_of(np.square(points[taught] - templates).sum(axis=1))
         if len(self._alike):
             distances[:, self._alike] = distances[:, self._alike].min(axis=1, keepdims=True)
@@ -264,6 +265,7 @@ class _Judge:
 
         If it `pools`, and a few fish stand out from a shoal that cannot be told apart, it is of those few.
         """
+        pairs = pairs[:: len(pairs) // max(_ENOUGH_PAIRS, 2 * _FEWEST_PAIRS * len(self._sizes) * pools) + 1]
         own, later = self.distances(pairs[:, 0]).argmin(axis=1), self.distances(pairs[:, 1])
         margins, own_distances = metric.margins(later, own), later[np.arange(len(own)), own]
         whole = metric.Reliability.measure(margins, own_distances)

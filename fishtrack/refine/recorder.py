@@ -32,11 +32,12 @@ POSE = record(x=np.float32, y=np.float32, ahead_x=np.float32, ahead_y=np.float32
 class Recorder:
     def __init__(self) -> None:
         self.times, self.steps, self._camera = array("d"), array("d"), array("d")
-        self._starts, self.ids = array("q", [0]), array("q")
+        self._starts, self._kept = array("q", [0]), 0
+        self._boxes, self._ids = np.empty(0, BOX), np.empty(0, np.int64)  # with room to spare
         self.scores = bytearray()  # each box's for each health state
-        self._boxes, self._thumbnails, self._poses, self._snippets = (bytearray() for _ in range(4))
+        self._thumbnails, self._poses, self._snippets = (bytearray() for _ in range(3))
         self._places: dict[int, Integers] = {}  # for the frames of the open snippets, each row's detection
-        self._frames_seen = 0
+        self._frames_seen, self._closed = 0, 0  # the latter in bytes of snippets
 
     def add(
         self,
@@ -50,46 +51,62 @@ class Recorder:
         seen: Seen | None,
     ) -> None:
         """`places` are the rows of the detector's own output that `dets` stand for, if they differ."""
-        boxes, ids = keep_frame.call(dets, rows)
+        if self._kept + len(dets) > len(self._ids):
+            self._make_room(len(dets))
+        stop = keep_frame.call(dets, rows, self._boxes, self._ids, self._kept)
+        boxes = self._boxes[self._kept : stop]
         if thumbnails is not None:
-            self._append(self._thumbnails, thumbnails[boxes["index"]])
+            self._append(self._thumbnails, thumbnails.take(boxes["index"]))
         if seen is not None:
             if seen.snippets is not None:
-                self._snippets += self._stored(seen.snippets).tobytes()
+                self._snippets[self._closed :] = self._stored(seen.snippets).tobytes()
+                self._closed = len(self._snippets)
                 self._places.clear()
             poses, self._places[self._frames_seen] = _keep_poses.call(
-                boxes, len(dets), rows, seen.is_from_body, len(self.ids)
+                boxes, len(dets), rows, seen.is_from_body, self._kept
             )
             self._append(self._poses, poses)
             self._frames_seen += 1
         if places is not None:
             boxes["index"] = places
-        self._boxes += boxes.tobytes()
-        self.ids.frombytes(ids.tobytes())
+        self._kept = stop
         self.times.append(time)
         self.steps.append(elapsed)
         self._camera.extend(camera)
-        self._starts.append(len(self.ids))
+        self._starts.append(stop)
 
     def detections(self, time_scale: float) -> Detections:
-        boxes, thumbnails = np.frombuffer(self._boxes, BOX), np.frombuffer(self._thumbnails, THUMBNAIL)
+        boxes, thumbnails = self._boxes[: self._kept], np.frombuffer(self._thumbnails, THUMBNAIL)
         times, camera = time_scale * np.cumsum(self.steps), np.array(self._camera).reshape(-1, 2)
         return Detections(boxes, np.array(self._starts), times, camera, thumbnails)
 
     def snippets(self, still_open: Records) -> Records:
-        return np.append(np.frombuffer(self._snippets, STORED_SNIPPET), self._stored(still_open))
+        """Good until the next frame is added."""
+        self._snippets[self._closed :] = self._stored(still_open).tobytes()
+        return np.frombuffer(self._snippets, STORED_SNIPPET)
 
     def write_poses(self, rows: Floats) -> None:
         """Put what the frames showed in refined rows, whose `det_index` is a place in the recording."""
         _write_poses(rows, np.frombuffer(self._poses, POSE))
 
     @property
+    def ids(self) -> Integers:
+        """The id that live tracking gave each detection, or 0."""
+        return self._ids[: self._kept]
+
+    @property
     def has_poses(self) -> bool:
         return bool(self._poses)
 
+    def _make_room(self, more: int) -> None:
+        size = 3 * (self._kept + more) // 2 + 1024
+        boxes, ids = np.zeros(size, BOX), np.zeros(size, np.int64)  # memory is taken only once it is written
+        boxes[: self._kept], ids[: self._kept] = self._boxes[: self._kept], self.ids
+        self._boxes, self._ids = boxes, ids
+
     def _append(self, kept: bytearray, records: Records) -> None:
         """The detections of frames that were not given get zeros."""
-        kept += bytes(records.itemsize * len(self.ids) - len(kept)) + records.tobytes()
+        kept += bytes(records.itemsize * self._kept - len(kept)) + records.tobytes()
 
     def _stored(self, snippets: Records) -> Records:
         stored = np.zeros(len(snippets), STORED_SNIPPET)
@@ -101,16 +118,15 @@ class Recorder:
 
 
 @Direct
-def keep_frame(dets: Floats, tracks: Floats) -> tuple[Records, Integers]:
-    """Return a frame's usable detections, and the id that each was given, or 0."""
-    boxes, _ = usable_detections(dets)
-    by_row, ids = np.zeros(len(dets), np.int64), np.empty(len(boxes), np.int64)
+def keep_frame(dets: Floats, tracks: Floats, boxes: Records, ids: Integers, start: int) -> int:
+    """From `start` on, write a frame's usable detections, and the id of each, or 0. Returns where they end."""
+    usable, by_row = usable_detections(dets)[0], np.zeros(len(dets), np.int64)
     for k in range(len(tracks)):
         if tracks[k, DET_INDEX] >= 0:
             by_row[int(tracks[k, DET_INDEX])] = tracks[k, ID]
-    for i, box in enumerate(boxes):
-        ids[i] = by_row[box.index]
-    return boxes, ids
+    for i, box in enumerate(usable):
+        boxes[start + i], ids[start + i] = box, by_row[box.index]
+    return start + len(usable)
 
 
 @Direct

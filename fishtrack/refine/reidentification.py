@@ -24,6 +24,7 @@ from fishtrack.refine.tracklets import Detections
 # descriptor.
 STORED_SNIPPET = record(first=int, last=int, check=int, descriptor=(np.float16, (LENGTH,)))
 
+_AT_ONCE = 4096  # snippets that are converted at a time, so that a long recording's are not copied twice
 _SETTLING = 3.0  # seconds; a crossing is settled if a fish is surely known this soon before it and after it
 
 
@@ -68,7 +69,9 @@ def _as_snippets(recorded: Detections, linked: Linked, stored: Records, kept: In
     ids, links, doubts = linked
     track = ids[stored["first"][kept]]
     first, last = (links["frame"][stored[end][kept]].astype(np.int64) for end in ("first", "last"))
-    descriptors: Records = stored["descriptor"][kept].astype(np.float32)
+    descriptors: Records = np.empty((len(kept), LENGTH), np.float32)
+    for start in range(0, len(kept), _AT_ONCE):
+        descriptors[start : start + _AT_ONCE] = stored["descriptor"][kept[start : start + _AT_ONCE]]
     times = recorded.times
     swap = swap_chances(track, first, last, times[first], times[last], descriptors)
     # Each doubt of the relinking counts for the first snippet of its track that ends after it.

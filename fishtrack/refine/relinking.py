@@ -15,7 +15,7 @@ from fishtrack.kernels.assignment import UNMATCHED, assign
 from fishtrack.kernels.boxes import BOX, place
 from fishtrack.kernels.jit import entry, kernel, loop
 from fishtrack.kernels.neighbours import touching_pairs
-from fishtrack.kernels.records import Record, Records, enlarged, record, signed
+from fishtrack.kernels.records import Integers, Record, Records, enlarged, record, signed
 from fishtrack.methods.fish import motion, tracklet
 from fishtrack.methods.fish.association import WIDEST_GATE
 from fishtrack.methods.fish.links import BARRED, DART_REACH, link_gain
@@ -45,11 +45,12 @@ DOUBT = record(one=int, other=int, margin=float)
 def relink(recorded: Detections, links: Records, models: Records) -> Iterator[tuple[int, Records]]:
     """Improve `links` in place, block by block. Yields the frames done so far and the block's doubts."""
     starts, frames = recorded.starts, len(recorded.times)
-    run_up, first = math.ceil(RUN_UP / models[0].frame_time), 0
+    run_up, first, ends = math.ceil(RUN_UP / models[0].frame_time), 0, np.empty(0, END)
     while first < frames:
         last = min(max(int(starts.searchsorted(starts[first] + BLOCK)), first + 8 * run_up), frames)
         low, high = max(first - run_up, 0), min(last + run_up, frames)
-        ends = np.empty(starts[high] - starts[low], END)
+        if starts[high] - starts[low] > len(ends):  # else it is used again: fresh memory is slow to touch
+            ends = np.empty((starts[high] - starts[low]) * 5 // 4, END)
         _sweep(recorded, links, ends, models, (low, low, low, high), EARLIER, True)
         for direction in (LATER, EARLIER):
             doubts = _sweep(recorded, links, ends, models, (low, first, last, high), direction, False)
@@ -144,7 +145,7 @@ def _rejoin(
     pairs, complete = touching_pairs(gates, targets)
     if not complete:
         return 0
-    _weigh(pairs, links, behind, ahead, model)
+    _weigh(pairs, links, behind, ahead, model, np.zeros(len(ahead), np.int32))
     rows, columns = assign(pairs, len(behind), len(ahead))
     for i, end in enumerate(behind):
         j = rows[i].column
@@ -191,14 +192,22 @@ def _place_gate(box: Record, state: Record, least: float) -> None:
 
 
 @loop
-def _weigh(pairs: Records, links: Records, behind: Records, ahead: Records, model: Record) -> None:
+def _weigh(
+    pairs: Records, links: Records, behind: Records, ahead: Records, model: Record, claims: Integers
+) -> None:
+    """A link that live tracking made gives way to a better one, but is never just cut."""
     longest = min(model.coasting, model.memory) + 1.5 * model.frame_time
     for pair in pairs:
+        claims[pair.column] += 1
+    for k, pair in enumerate(pairs):
         one, other = behind[pair.row], ahead[pair.column]
-        gap = gap_between(links, one.detection, other.detection, model)
-        pair.gain = link_gain(one.tracklet, other.tracklet, gap, model) if gap <= longest else BARRED
-        # A link that live tracking made gives way to a better one, but is never just cut.
-        if links[min(one.detection, other.detection)].live_next == max(one.detection, other.detection):
+        is_live = links[min(one.detection, other.detection)].live_next == max(one.detection, other.detection)
+        has_rival = claims[pair.column] > 1 or (k > 0 and pairs[k - 1].row == pair.row)
+        has_rival |= k + 1 < len(pairs) and pairs[k + 1].row == pair.row
+        gap, pair.gain = gap_between(links, one.detection, other.detection, model), BARRED
+        if gap <= longest and (has_rival or not is_live):
+            pair.gain = link_gain(one.tracklet, other.tracklet, gap, model)
+        if is_live:
             pair.gain = max(pair.gain, 1e-3)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fishtrack.kernels.boxes import BOX, move, place
-from fishtrack.kernels.jit import entry, loop
+from fishtrack.kernels.jit import entry, kernel, loop
 from fishtrack.kernels.kalman import disagreement, fuse
 from fishtrack.kernels.records import Floats, Integers, Record, Records
 from fishtrack.kernels.rows import AHEAD_X, AHEAD_Y, ID, MOVED, write_row
@@ -15,7 +15,7 @@ from fishtrack.refine.tracklets import NONE, Detections, is_continuous, measure_
 USUAL_ERROR = 5.0  # a squared standardised disagreement of the two filters, beyond which the fish darted
 # Smoothing moves an edge by at most this many times the recording's own noise. The rest is the fish's doing.
 LEEWAY = 2.0
-_NOISE_SAMPLES = 100_000
+_NOISE_SAMPLES = 10_000
 _WOBBLE = 0.6745 * math.sqrt(20)  # the median size of a third difference of unit noise
 
 
@@ -71,13 +71,26 @@ def _smooth_runs(
     members, motions = np.empty(longest, np.int64), np.empty(longest + 1, filters.MOTION)
     # Numba frees an array after its last use, whatever records point into it: index these in the loop.
     box, seen = np.empty(1, BOX), np.empty(1, filters.MEASUREMENT)
+    # To each frame from the one before. All fish share them.
+    steps = [strides_between(recorded, max(f - 1, 0), f, model) for f in range(len(recorded.times))]
     fish = summarise(recorded, links, ids, ids.max() + 1 if len(ids) else 0)
     for head in heads:
         length = _list_members(head, links, following, members)
         box[0].class_id = fish[ids[head]].votes.classes[0]
         run = members[:length]
         _smooth_run(
-            recorded, links, run, ids[head], models[0], leeway, motions, box[0], seen[0], rows, starts[1:]
+            recorded,
+            links,
+            run,
+            ids[head],
+            models[0],
+            steps,
+            leeway,
+            motions,
+            box[0],
+            seen[0],
+            rows,
+            starts[1:],
         )
     for row in rows:
         row[MOVED] = fish[int(row[ID])].moved >= 1
@@ -129,13 +142,14 @@ def _list_members(head: int, links: Records, following: Integers, members: Integ
     return length
 
 
-@loop
+@kernel
 def _smooth_run(
     recorded: Detections,
     links: Records,
     members: Integers,
     track_id: int,
     model: Record,
+    steps: list[filters.Strides],
     leeway: float,
     motions: Records,
     box: Record,
@@ -148,12 +162,12 @@ def _smooth_run(
     first, last, motion = links[members[0]].frame, len(members) - 1, motions[len(members)]
     for k in range(last, -1, -1):
         if k < last:
-            filters.predict(motion, strides_between(recorded, first + k, first + k + 1, model), model)
+            filters.predict(motion, steps[first + k + 1], model)
             motions[k] = motion
         _take(motion, members[k], k == last, recorded, links, model, seen)
     for k, d in enumerate(members):
         if k > 0:
-            filters.predict(motion, strides_between(recorded, first + k, first + k - 1, model), model)
+            filters.predict(motion, steps[first + k], model)
         _take(motion, d, k == 0, recorded, links, model, seen)
         x_velocity, y_velocity, is_swimming = motion.x.velocity, motion.y.velocity, False
         if k < last:
@@ -187,7 +201,9 @@ def _hold_near(box: Record, detected: Record, limit: float) -> None:
 
 @loop
 def _towards(start: float, goal: float, limit: float) -> float:
-    return start + limit * math.tanh((goal - start) / limit) if limit > 0 else start
+    """Nearly all the way to a goal that is near, and never further than `limit`."""
+    way = goal - start
+    return start + way * limit / math.sqrt(limit**2 + way**2) if limit > 0 else start
 
 
 @loop

@@ -8,6 +8,7 @@ from fishtrack.kernels.assignment import UNMATCHED
 from fishtrack.kernels.boxes import BOX
 from fishtrack.kernels.jit import kernel, loop
 from fishtrack.kernels.neighbours import touching_pairs
+from fishtrack.kernels.logs import quick_exp
 from fishtrack.kernels.records import Floats, Record, Records
 from fishtrack.kernels.rows import (
     AHEAD_X,
@@ -157,8 +158,8 @@ def _write_row(track: Record, measured: Records, scene: Record, row: Floats) -> 
     else:
         seen, share = measured[track.detection], scene.model.filter_share
         x, y, row[DET_INDEX] = seen.x + share * (x - seen.x), seen.y + share * (y - seen.y), last.index
-        width = seen.width * math.exp(share * (log_width - seen.log_width))
-        height = seen.height * math.exp(share * (log_height - seen.log_height))
+        width = seen.width * quick_exp(share * (log_width - seen.log_width))
+        height = seen.height * quick_exp(share * (log_height - seen.log_height))
     x, y = x + scene.camera_x, y + scene.camera_y
     row[X1], row[Y1], row[X2], row[Y2] = x - width / 2, y - height / 2, x + width / 2, y + height / 2
     row[ID], row[SCORE], row[CLASS] = track.id, last.score, track.tracklet.votes.classes[0]

@@ -5,6 +5,7 @@ import math
 from fishtrack.kernels.boxes import centre
 from fishtrack.kernels.jit import loop
 from fishtrack.kernels.kalman import disagreement
+from fishtrack.kernels.logs import quick_log
 from fishtrack.kernels.records import Record
 from fishtrack.kernels.votes import class_doubt
 from fishtrack.methods.fish import motion
@@ -32,10 +33,10 @@ def link_gain(one: Record, other: Record, gap: float, model: Record) -> float:
     )
     fading = model.speed_memory / (model.speed_memory + gap)
     as_fish = model.return_worth - model.turnover_cost * model.openness
-    as_fish -= fading * model.course_cost * math.log(1 + turn)
+    as_fish -= fading * model.course_cost * quick_log(1 + turn)
     sureness = min(trust(one, model), trust(other, model))
 
-    gain = model.link_worth + model.strength_worth * math.log((a.strength + 0.01) * (b.strength + 0.01)) / 2
+    gain = model.link_worth + model.strength_worth * quick_log((a.strength + 0.01) * (b.strength + 0.01)) / 2
     gain += sureness * as_fish - _mismatch(a, b, model)
     gain += thumbnail_gain(one.thumbnail, other.thumbnail, gap, model)
     gain -= (
@@ -56,7 +57,7 @@ def absence_cost(missed: float, leaving: float, sureness: float, model: Record) 
 
     Where no new fish arrive, one that is lost away from the edges can only be hiding, so time says little.
     """
-    frames = math.log(1 + missed / model.frame_time)
+    frames = quick_log(1 + missed / model.frame_time)
     is_hiding = sureness * model.closedness * max(1 - leaving, 0.0)
     waiting = (frames * model.gap_cost + model.absence_cost * missed) * (1 - is_hiding * (1 - model.hiding))
     return waiting + frames * model.edge_cost * leaving
@@ -76,7 +77,7 @@ def _mismatch(a: Record, b: Record, model: Record) -> float:
         x_variance * y_variance * width_variance * height_variance / area**2,
         x**2 / x_variance + y**2 / y_variance,
         width**2 / width_variance + height**2 / height_variance,
-        math.log(a.body / b.body),
+        quick_log(a.body / b.body),
         a.strength - b.strength,
         model,
     )
@@ -85,7 +86,7 @@ def _mismatch(a: Record, b: Record, model: Record) -> float:
     narrowing = x_speed_variance / (x_speed_variance + usual) * y_speed_variance / (y_speed_variance + usual)
     speed_error = x_speed**2 / x_speed_variance + y_speed**2 / y_speed_variance
     return cost + model.velocity_weight * (
-        0.5 * math.log(narrowing) + motion.surprise(speed_error, model.tails)
+        0.5 * quick_log(narrowing) + motion.surprise(speed_error, model.tails)
     )
 
 
@@ -103,7 +104,7 @@ def _dart_gain(one: Record, other: Record, model: Record) -> float:
         return BARRED
     (x, y), (other_x, other_y) = centre(one.last), centre(other.last)
     distance = ((x - other_x) ** 2 + (y - other_y) ** 2) / (a.body * b.body)
-    return 1 - distance / DART_REACH**2 - 2 * math.log(a.body / b.body) ** 2
+    return 1 - distance / DART_REACH**2 - 2 * quick_log(a.body / b.body) ** 2
 
 
 @loop

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from fishtrack.kernels import kalman
 from fishtrack.kernels.boxes import centre, place, size
 from fishtrack.kernels.jit import loop
+from fishtrack.kernels.logs import quick_log
 from fishtrack.kernels.records import Record, record
 from fishtrack.methods.fish.thumbnails import THUMBNAIL
 
@@ -81,7 +82,7 @@ def measure(seen: Record, box: Record, strength: float, model: Record) -> None:
     (seen.x, seen.y), (seen.width, seen.height) = centre(box), size(box)
     seen.log_width, seen.log_height = math.log(seen.width), math.log(seen.height)
     seen.body, seen.strength = math.sqrt((seen.width**2 + seen.height**2) / 2), strength
-    seen.worth, seen.duplicate = model.strength_worth * math.log(strength + 0.01), 0.0
+    seen.worth, seen.duplicate = model.strength_worth * quick_log(strength + 0.01), 0.0
     seen.thumbnail.known = False
     set_merged(seen, 0.0, model)
 
@@ -179,7 +180,7 @@ def _noises(motion: Record, seen: Record, model: Record) -> tuple[float, float, 
 @loop
 def surprise(error: float, tails: float) -> float:
     """The negative log density of a Student-t in two dimensions, at this squared standardised error."""
-    return (tails / 2 + 1) * math.log(1 + error / tails)
+    return (tails / 2 + 1) * quick_log(1 + error * (1 / tails))
 
 
 @loop
@@ -196,7 +197,7 @@ def mismatch(
     It is from the product of four variances, two squared standardised errors, and changes in what lasts.
     """
     return (
-        0.5 * math.log(volume)
+        0.5 * quick_log(volume)
         + surprise(centre_error, model.tails)
         + surprise(shape_error, model.tails) * model.shape_weight
         + model.size_cost * abs(growth)
@@ -215,7 +216,7 @@ def cost(motion: Record, seen: Record, model: Record) -> float:
         (seen.x - motion.x.value) ** 2 / x + (seen.y - motion.y.value) ** 2 / y,
         (seen.log_width - motion.log_width.value) ** 2 / width
         + (seen.log_height - motion.log_height.value) ** 2 / height,
-        math.log(seen.body / motion.body),
+        quick_log(seen.body / motion.body),
         seen.strength - motion.strength,
         model,
     )
@@ -229,8 +230,9 @@ def update(motion: Record, seen: Record, model: Record, teaches: bool) -> None:
     width = _error(motion.log_width, seen.log_width, width_noise)
     height = _error(motion.log_height, seen.log_height, height_noise)
     # A Student-t is a Gaussian of uncertain variance: these say by how much it was larger this time.
-    centre_spread = (model.tails + x**2 + y**2) / (model.tails + 2)
-    shape_spread = (model.tails + width**2 + height**2) / (model.tails + 2)
+    per_degree = 1 / (model.tails + 2)
+    centre_spread = (model.tails + x**2 + y**2) * per_degree
+    shape_spread = (model.tails + width**2 + height**2) * per_degree
     _correct(motion.x, seen.x, x_noise, centre_spread)
     _correct(motion.y, seen.y, y_noise, centre_spread)
     _correct(motion.log_width, seen.log_width, width_noise, shape_spread)
