@@ -1,6 +1,6 @@
 """Fit the fish method's parameters, and score the fit with each source of data left out in turn.
 
-    python -m benches.fit [--trials 240] [--ablate]
+    python -m benches.fit [--trials 160] [--ablate]
 
 Every trial scales all parameters of `START` up or down at random, and tracks and refines every sequence.
 Half the trials play the sequences backwards, which gives the same fish other crossings to get wrong. A
@@ -187,7 +187,7 @@ def print_ablation(pool):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--trials", type=int, default=240, help="each takes about 2 s of one core")
+    parser.add_argument("--trials", type=int, default=160, help="each takes about 2 s of one core")
     parser.add_argument("--ablate", action="store_true", help="do not fit, but switch each term off in turn")
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()

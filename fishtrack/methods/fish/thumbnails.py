@@ -1,4 +1,4 @@
-"""Short-term appearance: a 4x4 colour thumbnail of each box, weighed by how well it tells these fish apart.
+"""Short-term appearance: a 4x4 thumbnail of each box, weighed by how well it tells these fish apart.
 
 It shows pose and surroundings as much as the fish, so it holds for about a second, but it needs no clear
 view. The scene model measures the log distance between thumbnails of one fish, and of two.
@@ -12,13 +12,14 @@ from fishtrack.kernels.jit import Direct, loop
 from fishtrack.kernels.records import Floats, Image, Record, Records, record, signed, unsigned
 
 CELLS, _SAMPLES = 4, 3  # cells each way, and pixels that are read each way in a cell
-LENGTH = 3 * CELLS**2
+_GREYS = CELLS**2
+LENGTH = _GREYS + 8  # then two colours for each quarter: a recording keeps all, so they must be small
 THUMBNAIL = record(levels=(np.uint8, (LENGTH,)), known=bool)
 NO_THUMBNAILS = np.empty(0, THUMBNAIL)
 
 _MOST_GAIN = 3.0  # log odds; a cap, so that a change of light cannot break a track
 _STATISTICS_KEPT = 2000  # distances over which their mean and variance are taken
-_COLOUR = 4  # weight of the colour levels, which vary much less than the brightness does
+_COLOUR = 16  # weight of the colour levels, which are few and vary much less than the brightness
 
 # Running moments of the log distance between thumbnails of the `same` fish, and of `other` fish.
 STATISTICS = record(samples=float, same=float, other=float, variance=float)
@@ -43,24 +44,28 @@ def _shrink(frame: Image, x1: float, y1: float, x2: float, y2: float, levels: Im
     across, down = (x2 - x1) / side, (y2 - y1) / side
     last_x, last_y = frame.shape[1] - 1, frame.shape[0] - 1
     middle, last = (1, 2) if frame.shape[2] > 1 else (0, 0)
-    for cell in range(CELLS**2):
-        blue = green = red = 0
-        for i in range(_SAMPLES):
-            y = unsigned(min(int(y1 + (cell // CELLS * _SAMPLES + i + 0.5) * down), last_y))
-            for j in range(_SAMPLES):
-                x = unsigned(min(int(x1 + (cell % CELLS * _SAMPLES + j + 0.5) * across), last_x))
-                blue, green = blue + signed(frame[y, x, 0]), green + signed(frame[y, x, middle])
-                red += signed(frame[y, x, last])
-        levels[3 * cell] = (blue + green + red) // (3 * pixels)
-        levels[3 * cell + 1] = (red - green + 255 * pixels) // (2 * pixels)
-        levels[3 * cell + 2] = (green - blue + 255 * pixels) // (2 * pixels)
+    for quarter in range(4):
+        redness = yellowness = 4 * 255 * pixels
+        for part in range(4):
+            row, column = quarter // 2 * 2 + part // 2, quarter % 2 * 2 + part % 2
+            blue = green = red = 0
+            for i in range(_SAMPLES):
+                y = unsigned(min(int(y1 + (row * _SAMPLES + i + 0.5) * down), last_y))
+                for j in range(_SAMPLES):
+                    x = unsigned(min(int(x1 + (column * _SAMPLES + j + 0.5) * across), last_x))
+                    blue, green = blue + signed(frame[y, x, 0]), green + signed(frame[y, x, middle])
+                    red += signed(frame[y, x, last])
+            levels[row * CELLS + column] = (blue + green + red) // (3 * pixels)
+            redness, yellowness = redness + red - green, yellowness + green - blue
+        levels[_GREYS + 2 * quarter] = redness // (8 * pixels)
+        levels[_GREYS + 2 * quarter + 1] = yellowness // (8 * pixels)
 
 
 @loop
 def _log_distance(one: Record, other: Record) -> float:
-    total = LENGTH  # one level in each place, which is what rounding gives
+    total = 2 * LENGTH  # about what rounding gives
     for k in range(LENGTH):
-        total += abs(signed(one.levels[k]) - signed(other.levels[k])) * (_COLOUR if k % 3 else 1)
+        total += abs(signed(one.levels[k]) - signed(other.levels[k])) * (_COLOUR if k >= _GREYS else 1)
     return math.log(total)
 
 
