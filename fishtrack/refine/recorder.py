@@ -119,7 +119,7 @@ class Recorder:
 
 @Direct
 def keep_frame(dets: Floats, tracks: Floats, boxes: Records, ids: Integers, start: int) -> int:
-    """From `start` on, write a frame's usable detections, and the id of each, or 0. Returns where they end."""
+    """From `start` on, write a frame's usable detections, and the id of each, or 0. Returns their end."""
     usable, by_row = usable_detections(dets)[0], np.zeros(len(dets), np.int64)
     for k in range(len(tracks)):
         if tracks[k, DET_INDEX] >= 0:

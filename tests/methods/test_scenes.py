@@ -106,3 +106,28 @@ def test_one_large_thing_that_moves_is_not_the_camera():
         frame = cv2.circle(np.full((360, 640), 200, np.uint8), (100 + 20 * t, 250), 50, 30, cv2.FILLED)
         tracks = tracker.update([box(300, 60)], frame)
     assert tracks.moved.tolist() == [False]
+
+
+@both_ways
+def test_in_a_closed_tank_a_fish_that_hides_for_seconds_comes_back_as_itself(refine):
+    """It swims under a leaf, and comes out 3 s later and four lengths off its course."""
+    others = [[box(100 + 2 * f, 50), box(900 - 2 * f, 600)] for f in range(240)]
+    hider = [[box(300 + 2 * f, 300 if f < 60 else 450)] * (not 60 <= f < 150) for f in range(240)]
+    results = track_sequence(map(list.__add__, others, hider), refine=refine)
+    assert all_ids(results) == {1, 2, 3}
+
+
+def test_a_strong_box_that_a_neighbour_half_covers_is_reported_at_once():
+    dets = [[box(100, 100)] + [box(118, 102)] * (f >= 10) for f in range(16)]
+    assert len(track_sequence(dets)[-1]) == 2
+
+
+@both_ways
+@pytest.mark.parametrize(("width", "height", "fish"), [(60, 50, 2), (400, 200, 3)])
+def test_a_box_round_two_fish_is_no_fish_but_a_far_larger_one_is(refine, width, height, fish):
+    dets = [
+        [box(300 + 2 * f, 288), box(300 + 2 * f, 312)]
+        + [box(300 + 2 * f, 300, width=width, height=height)] * (f >= 20)
+        for f in range(90)
+    ]
+    assert len(all_ids(track_sequence(dets, refine=refine))) == fish

@@ -1,7 +1,7 @@
 """What refinement owes to live tracking, and to the method's options."""
 
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fishtrack import Recording, track_sequence
@@ -9,6 +9,8 @@ from tests.scenes import all_ids, box, id_of
 
 
 @given(st.integers(0, 2**32), st.sampled_from([2, 10, 30, 117]), st.sampled_from([None, 4]))
+@example(16346, 10, 4)  # a link jumps over a box between two darts
+@example(27, 2, None)
 def test_a_moving_fish_that_live_tracking_followed_is_never_lost(seed, fps, count):
     """Four fish in lanes of their own, of any score and speed, which are missed now and then, and dart."""
     rng = np.random.default_rng(seed)

@@ -7,8 +7,8 @@ import numpy as np
 from fishtrack.kernels.assignment import UNMATCHED
 from fishtrack.kernels.boxes import BOX
 from fishtrack.kernels.jit import kernel, loop
-from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.logs import quick_exp
+from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Record, Records
 from fishtrack.kernels.rows import (
     AHEAD_X,
