@@ -126,6 +126,7 @@ class TrackTable(Boxes):
         numbers, times, tracks = zip(*frames, strict=True)
         counts, joined = [len(each) for each in tracks], Tracks(table_of(tracks))
         rows = joined[:]
+        labelled = [joined] if all(type(each) is Tracks for each in tracks) else tracks
         return TrackTable(
             frame=np.repeat(numbers, counts),
             id=rows[:, 4].astype(np.int64),
@@ -134,8 +135,8 @@ class TrackTable(Boxes):
             class_id=rows[:, 6].astype(np.int64),
             time=np.repeat(np.array(times, float), counts),
             class_name=_no_text(len(rows)),
-            state=np.concatenate([each.state for each in tracks]),
-            name=np.concatenate([each.name for each in tracks]),
+            state=np.concatenate([each.state for each in labelled]),
+            name=np.concatenate([each.name for each in labelled]),
             filled=rows[:, 7] < 0,
             centre=joined.centre,
             heading=joined.heading,

@@ -3,13 +3,14 @@
 import math
 import re
 import zlib
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from html import escape
 from pathlib import Path
-from typing import IO, Any
-from xml.etree.ElementTree import Element, ParseError, iterparse
+from typing import IO
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -24,10 +25,10 @@ from fishtrack.tracks import UNKNOWN
 
 SUFFIXES = (".xml", ".zip")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_ROW = np.dtype(
-    [("frame", np.int64), ("id", np.int64), ("xyxy", float, 4), ("filled", bool)]
-    + [(text, object) for text in ("class_name", "state", "name")]
-)
+_CHUNK = 2**15  # bytes
+# What a run of boxes has in common.
+_Label = tuple[int, int, str, str, str]
+_LABEL = np.dtype([("track", int), ("id", int), ("class_name", object), ("state", object), ("name", object)])
 
 
 def write_cvat(path: str | Path, tracks: TrackTable, length: int = 0) -> None:
@@ -94,29 +95,107 @@ def read_cvat(path: str | Path, fps: float = 30.0) -> TrackTable:
     A track's id is its `fish` attribute. Tracks that have none get the next free ids. Every score is 1.
     CVAT has no clock, so times come from `fps`.
     """
-    parts = [np.zeros(0, _ROW)]
+    boxes = _Boxes(path)
     with _opened(Path(path)) as file:
-        for _, element in iterparse(file):
+        for element, children in _in_pieces(file, path):
             if element.tag == "image":
                 raise InputError(
                     f'{path} has no tracks: export it as "CVAT for video", not "CVAT for images"'
                 )
             if element.tag == "track":
-                parts.append(np.array([*_rows_of(element, path)], _ROW))
-                element.clear()
-    if element.tag != "annotations":
-        raise InputError(f"{path} is not a CVAT file: it holds <{element.tag}>, not <annotations>")
-
-    free = max(part["id"].max(initial=0) for part in parts) + 1
-    for number, part in enumerate(part for part in parts if (part["id"] < 0).any()):
-        part["id"][part["id"] < 0] = free + number
-    rows = np.concatenate(parts)
-    rows = rows[np.lexsort((rows["id"], rows["frame"]))]
-    columns: dict[str, Any] = {name: rows[name].copy() for name in _ROW.names or ()}
-    scores, classes = np.ones(len(rows)), number_classes(rows["class_name"])[0]
-    tracks = TrackTable(**columns, time=rows["frame"] / fps, score=scores, class_id=classes)
+                boxes.add(element, children)
+    tracks = boxes.as_table(fps)
     tracks.refuse_repeats(f"{path} (where the id is a track's fish attribute)")
     return tracks
+
+
+def _in_pieces(file: IO[bytes], path: str | Path) -> Iterator[tuple[Element, list[Element]]]:
+    """Each element under the root, again and again with the next of its children, which are then dropped.
+
+    `iterparse` is slower, since it stops at every element, and it holds a whole track.
+    """
+    builder = TreeBuilder()
+    holder, parser = builder.start("holder", {}), XMLParser(target=builder)
+    while True:
+        if chunk := file.read(_CHUNK):
+            parser.feed(chunk)
+        else:
+            parser.close()
+        for root in holder:
+            if root.tag != "annotations":
+                raise InputError(f"{path} is not a CVAT file: it holds <{root.tag}>, not <annotations>")
+            for element in root:
+                is_open = chunk and element is root[-1]
+                whole = slice(-1 if is_open else None)
+                yield element, element[whole]
+                del element[whole]
+            del root[:-1]
+        if not chunk:
+            return
+
+
+class _Boxes:
+    """Gathers the boxes of one track after another."""
+
+    def __init__(self, path: str | Path) -> None:
+        self._path = path
+        self._numbers = array("d")  # for each box: its frame, corners, whether it is filled, and its label
+        self._labels: list[_Label] = []
+        self._track: Element | None = None
+        self._tracks = 0
+        self._said: dict[str | None, str | None] = {}  # an attribute holds until a later box changes it
+
+    def add(self, track: Element, boxes: list[Element]) -> None:
+        if boxes and track is not self._track:
+            if all(box.tag != "box" for box in boxes):
+                raise InputError(
+                    f"{self._path}, track {track.get('id')}: only boxes can be read, not a {boxes[0].tag}"
+                )
+            self._track, self._tracks, self._said = track, self._tracks + 1, {}
+        said, labelled = self._said, None
+        numbers: list[float] = []
+        for box in (box for box in boxes if box.tag == "box"):
+            for item in box:
+                said[item.get("name")] = item.text
+            if box.get("outside") == "1":
+                continue
+            try:
+                if said != labelled:
+                    labelled = said.copy()
+                    self._labels.append(self._label(track))
+                frame, corners = int(box.attrib["frame"]), _upright(box)
+                if not (0 <= frame <= MOST_FRAMES and math.isfinite(sum(corners))):
+                    raise ValueError
+            except (KeyError, ValueError):
+                raise InputError(
+                    f"{self._path}, track {track.get('id')}, frame {box.get('frame')}: a box needs numbers "
+                    f"for frame, xtl, ytl, xbr and ybr, and its fish attribute ({said.get('fish') or ''!r}) "
+                    "must be a whole number or empty"
+                ) from None
+            numbers += frame, *corners, box.get("occluded") == "1", len(self._labels) - 1
+        self._numbers.fromlist(numbers)
+
+    def _label(self, track: Element) -> _Label:
+        fish, state, name = ((self._said.get(key) or "").strip() for key in ("fish", "state", "name"))
+        if not -1 <= (number := int(fish or -1)) < 2**53:
+            raise ValueError
+        return self._tracks, number, track.get("label", ""), as_state(state), name
+
+    def as_table(self, fps: float) -> TrackTable:
+        numbers, labels = np.array(self._numbers).reshape(-1, 7), np.array(self._labels, _LABEL)
+        ids, lacks_id = labels["id"], labels["id"] < 0
+        ids[lacks_id] = ids.max(initial=0) + 1 + np.unique(labels["track"][lacks_id], return_inverse=True)[1]
+        numbers = numbers[np.lexsort((ids[numbers[:, 6].astype(np.int64)], numbers[:, 0]))]
+        frames, label = numbers[:, 0].astype(np.int64), numbers[:, 6].astype(np.int64)
+        return TrackTable(
+            **{name: labels[name][label] for name in ("id", "class_name", "state", "name")},
+            frame=frames,
+            time=frames / fps,
+            xyxy=numbers[:, 1:5].copy(),
+            score=np.ones(len(frames)),
+            class_id=number_classes(labels["class_name"])[0][label],
+            filled=numbers[:, 5] > 0,
+        )
 
 
 @contextmanager
@@ -135,32 +214,11 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _rows_of(track: Element, path: str | Path) -> Iterator[tuple[Any, ...]]:
-    if len(track) and track.find("box") is None:
-        raise InputError(f"{path}, track {track.get('id')}: only boxes can be read, not a {track[0].tag}")
-    said: dict[str | None, str] = {}  # an attribute holds until a later box changes it
-    for box in track.findall("box"):
-        said |= {item.get("name"): (item.text or "").strip() for item in box}
-        if box.get("outside") == "1":
-            continue
-        try:
-            frame, fish, corners = int(box.attrib["frame"]), int(said.get("fish") or -1), _upright(box)
-            if not (0 <= frame <= MOST_FRAMES and -1 <= fish < 2**53 and all(map(math.isfinite, corners))):
-                raise ValueError
-        except (KeyError, ValueError):
-            raise InputError(
-                f"{path}, track {track.get('id')}, frame {box.get('frame')}: a box needs numbers for frame, "
-                f"xtl, ytl, xbr and ybr, and its fish attribute ({said.get('fish', '')!r}) must be a whole "
-                "number or empty"
-            ) from None
-        texts = track.get("label", ""), as_state(said.get("state", "")), said.get("name", "")
-        yield frame, fish, corners, box.get("occluded") == "1", *texts
-
-
 def _upright(box: Element) -> tuple[float, float, float, float]:
     """The corners of a box, or of the upright box round one that was rotated."""
-    x1, y1, x2, y2 = (float(box.attrib[edge]) for edge in ("xtl", "ytl", "xbr", "ybr"))
-    if not (angle := math.radians(float(box.get("rotation", 0)))):
+    given = box.attrib
+    x1, y1, x2, y2 = float(given["xtl"]), float(given["ytl"]), float(given["xbr"]), float(given["ybr"])
+    if "rotation" not in given or not (angle := math.radians(float(given["rotation"]))):
         return x1, y1, x2, y2
     cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
     wider = ((x2 - x1) * (cos - 1) + (y2 - y1) * sin) / 2

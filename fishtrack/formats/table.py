@@ -22,6 +22,7 @@ from fishtrack.errors import InputError
 Columns = dict[str, NDArray[Any]]
 
 _MOST_TITLE_ROWS = 50
+_LONG_FILE = 2**22  # bytes; a shorter one is read before pyarrow is imported
 _FILLER = ' \t\r\n,;"'  # a line of nothing else is an empty row
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _has_content = methodcaller("strip", _FILLER)
@@ -81,6 +82,8 @@ class Table:
                 return self.read(numbers, texts)
         lines, texts = self._rows(), texts or {}
         fill = {numbers[name]: value for name, value in (blanks or {}).items() if name in numbers}
+        if not fill and (columns := self._read_with_arrow(numbers, texts)):
+            return columns
         if not self.width or self._delimiter == ",":
             return self._load(lines, numbers, texts, fill)
         self._refuse_thousands("." if self._delimiter == ";" else ",")
@@ -116,11 +119,33 @@ class Table:
 
     def refuse(self, row: int, problem: str) -> NoReturn:
         """Raise an error that names the line on which this row stands."""
+        raise InputError(f"{self.path}, line {self._line_of(row)}: {problem}")
+
+    def _line_of(self, row: int) -> int:
         with self._open() as file:
             numbers = (number for number, line in enumerate(file, 1) if self._is_row(line))
-            raise InputError(
-                f"{self.path}, line {next(islice(numbers, self._titles + row, None))}: {problem}"
+            return next(islice(numbers, self._titles + row, None))
+
+    def _read_with_arrow(self, numbers: Mapping[str, int], texts: Mapping[str, int]) -> Columns | None:
+        """Three times as quick, for a long and regular file. None for any other, or without pyarrow."""
+        is_whole = self.width and self._part is None and self._is_row is _has_content
+        if not (is_whole and self._delimiter == "," and self.path.stat().st_size > _LONG_FILE):
+            return None
+        with suppress(ImportError, KeyError, OSError, ValueError):
+            from pyarrow import csv as arrow
+
+            places = {name: f"f{place}" for name, place in {**numbers, **texts}.items()}
+            kinds = {place: "string" if name in texts else "float64" for name, place in places.items()}
+            table = arrow.read_csv(
+                self.path,
+                arrow.ReadOptions(skip_rows=self._line_of(0) - 1, autogenerate_column_names=True),
+                arrow.ParseOptions(newlines_in_values=bool(texts)),
+                arrow.ConvertOptions(column_types=kinds, include_columns=[*kinds], null_values=[]),
             )
+            return {
+                name: np.require(table[place].to_numpy(), requirements="W") for name, place in places.items()
+            }
+        return None
 
     def _open(self) -> IO[str]:
         return open_text(self.path, "rt", "utf-8-sig")

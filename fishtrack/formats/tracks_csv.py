@@ -24,7 +24,7 @@ from fishtrack.tracks import UNKNOWN, Tracks
 _NEEDED = ("frame", "time", "id", "x1", "y1", "x2", "y2", "score", "class", "state", "name", "filled")
 COLUMNS = (*_NEEDED, "x", "y", "heading", "arena")
 # Significant digits, not decimals, so that coordinates from 0 to 1 keep their precision.
-_ROW = "%s%d,%.7g,%.7g,%.7g,%.7g,%.4g,%s,%s,%s,%d,%.7g,%.7g,%s,%s\n"
+_ROW = "%d,%.6f,%d,%.7g,%.7g,%.7g,%.7g,%.4g,%s,%s,%s,%d,%.7g,%.7g,%s,%s\n"
 _CROSSING_COLUMNS = ("frame", "time", "id_a", "id_b", "confidence")
 
 
@@ -37,7 +37,16 @@ class TracksWriter:
 
     def write(self, frame: int, time: float, tracks: Tracks) -> None:
         """Add the tracks of one frame."""
-        self.write_table(TrackTable.gather([(frame, time, tracks)]))
+        x1, y1, x2, y2, ids, scores, classes, indices = tracks[:].T.tolist()
+        columns = (
+            *([frame] * len(ids), [time] * len(ids), ids, x1, y1, x2, y2, scores),
+            map(self._class_cell, map(int, classes)),
+            *(map(as_cell, texts.tolist()) for texts in (tracks.state, tracks.name)),
+            [index < 0 for index in indices],
+            *tracks.centre.T.tolist(),
+            *(as_degrees(tracks.heading).tolist(), [""] * len(ids)),
+        )
+        self._file.write("".join(map(_ROW.__mod__, zip(*columns, strict=True))))
 
     def write_table(self, tracks: TrackTable) -> None:
         """Add many frames, which is quicker. A class with no `class_name` is named after its `class_id`."""
@@ -46,20 +55,12 @@ class TracksWriter:
             named = each(lambda name: "" if is_number(name) else as_cell(name), tracks.class_name)
             classes = np.where(named == "", classes, named)
         texts = classes, each(as_cell, tracks.state), each(as_cell, tracks.name)
-        numbers = _moments(tracks), tracks.id, *tracks.xyxy.T, tracks.score
+        numbers = tracks.frame, tracks.time, tracks.id, *tracks.xyxy.T, tracks.score
         added = *tracks.centre.T, as_degrees(tracks.heading), each(as_cell, tracks.arena)
         self._file.writelines(as_lines(_ROW, *numbers, *texts, tracks.filled, *added))
 
     def _class_cell(self, number: int) -> str:
         return as_cell(self._classes[number]) if number in self._classes else str(number)
-
-
-def _moments(tracks: TrackTable) -> NDArray[np.object_]:
-    """Each row's first two cells, which are formatted once for a frame."""
-    is_new = np.ones(len(tracks), bool)
-    is_new[1:] = (tracks.frame[1:] != tracks.frame[:-1]) | (tracks.time[1:] != tracks.time[:-1])
-    moments = zip(tracks.frame[is_new].tolist(), tracks.time[is_new].tolist(), strict=True)
-    return np.array([f"{frame},{time:.6f}," for frame, time in moments], object)[is_new.cumsum() - 1]
 
 
 def read_tracks(path: str | Path, classes: ClassNames | None = None) -> TrackTable:

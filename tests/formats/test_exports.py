@@ -106,6 +106,15 @@ def test_cvat_comes_back_as_it_went_out_also_zipped(tracks, tmp_path):
             assert getattr(back, column).tolist() == getattr(tracks, column).tolist()
 
 
+@pytest.mark.parametrize("chunk", [1, 97, 700])
+def test_cvat_is_read_alike_wherever_its_pieces_end(tracks, tmp_path, monkeypatch, chunk):
+    write_cvat(tmp_path / "t.xml", tracks, 7)
+    monkeypatch.setattr("fishtrack.formats.cvat._CHUNK", chunk)
+    back = read_cvat(tmp_path / "t.xml")
+    for column in ("frame", "id", "xyxy", "state", "name", "filled"):
+        assert getattr(back, column).tolist() == getattr(tracks, column).tolist()
+
+
 def test_a_name_that_xml_cannot_hold_does_not_spoil_the_file(tracks, tmp_path):
     write_cvat(tmp_path / "t.xml", replace(tracks, name=np.full(5, "a\x07b", object)))
     assert read_cvat(tmp_path / "t.xml").name[0] == "a\ufffdb"
