@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import fishtrack
+from fishtrack.kernels.jit import HAS_SHORTCUTS
 
 ROOT = Path(__file__).parents[1]
 
@@ -62,7 +63,10 @@ def probe(install, **environment):
 
 
 def test_cold_starts_at_once_fill_a_cache_that_notices_an_edited_callee(install):
-    assert {finish(process)[:3] for process in [probe(install) for _ in range(3)]} == {"1.0"}
+    results = [finish(process) for process in [probe(install) for _ in range(3)]]
+    assert {result[:3] for result in results} == {"1.0"}
+    if HAS_SHORTCUTS and sys.platform != "win32":
+        assert results.count("1.0 False") == 1  # the others waited for it
     assert finish(probe(install)) == "1.0 True"
     callee = install / "fishtrack" / "kernels" / "rows.py"
     callee.write_text(callee.read_text().replace("> 4 else 1.0", "> 4 else 0.25"))
@@ -86,6 +90,21 @@ def test_a_full_disk_costs_only_the_cache(install, disk_with_room):
         process = probe(install, PYTHONDONTWRITEBYTECODE=1)
     assert finish(process) == "1.0 False"
     assert [finish(probe(install)) for _ in range(2)] == ["1.0 False", "1.0 True"]
+
+
+def test_an_untested_release_of_numba_is_used_through_its_public_interface(tmp_path):
+    script = """
+import sys, numba, numpy as np
+numba.__version__ = sys.argv[1] or numba.__version__
+from fishtrack import Tracker, similarity
+tracker = Tracker("bytetrack")
+print([tracker.update([[t, 5, t + 20, 15, 0.9], [60 - t, 30, 80 - t, 45, 0.8]]).tolist() for t in range(9)])
+picture = np.random.default_rng(0).integers(0, 255, (60, 90, 3), np.uint8)
+print(similarity(picture, [5, 5, 40, 30], picture[::-1, ::2], [0, 9, 30, 40]))
+print("fishtrack.kernels.shortcuts" in sys.modules)
+"""
+    usual, later = start("-c", script, ""), start("-c", script, "9.0.0", NUMBA_CACHE_DIR=tmp_path)
+    assert finish(later).splitlines() == [*finish(usual).splitlines()[:-1], "False"]
 
 
 def test_every_method_gives_the_same_tracks_with_the_jit_off():

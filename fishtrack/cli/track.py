@@ -30,6 +30,7 @@ def track(
     """Follow the fish in a recording, and write DIR/tracks.csv and DIR/report.html."""
     from fishtrack.video import Name, track_video
     from fishtrack.video.run.warning_log import warnings_through_logging
+    from fishtrack.video.warm_up import compiling_ahead
 
     points = {
         fish: values.numbers("--name", _NAME_FORM, point, (2, 3))
@@ -37,7 +38,7 @@ def track(
     }
     names = [Name(fish, x, y, *map(int, frame)) for fish, (x, y, *frame) in points.items()]
     warnings = Warnings()
-    with progress_bar() as progress, warnings_through_logging():
+    with progress_bar() as progress, warnings_through_logging(), compiling_ahead(tracking["method"]):
         summary = track_video(
             source,
             output,

@@ -5,11 +5,12 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial, update_wrapper
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,34 +18,29 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IS_OFF = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 _ANY_IMAGE = numba.types.Array(numba.uint8, 3, "A", readonly=True)
-_IMPORT = re.compile(r"^from (fishtrack[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"\nfrom (fishtrack[\w.]*) import (\([^)]*|.*)")
 
-
-class _Kernel:
-    """Compiled when a kernel calls it, and plain Python when Python does.
-
-    So it needs no machine code for being called from Python, which would take as long again to compile.
-    """
-
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        update_wrapper(self, function)
-        self._function = function
-        options["no_cpython_wrapper"] = True
-        self._compiled: Any = numba.njit(function, **_OPTIONS, **options)
-        self._numba_type_ = self._compiled._numba_type_
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self._function(*arguments)
+# Any other release is used only through its public interface, which gives the same results more slowly.
+_TESTED_RELEASES = ("0.68.",)
+HAS_SHORTCUTS = numba.__version__.startswith(_TESTED_RELEASES) and not _IS_OFF
+if HAS_SHORTCUTS:
+    from fishtrack.kernels import shortcuts
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function for other kernels to call."""
-    return function if _IS_OFF else cast(Function, _Kernel(function, _nrt=True))
+    """Compile a function for other kernels to call. It stays plain Python when Python calls it."""
+    return _callee(function, counts_references=True)
 
 
 def loop(function: Function) -> Function:
     """A `kernel` that makes no array, and so need not count references. Do not call a `kernel` from it."""
-    return function if _IS_OFF else cast(Function, _Kernel(function, _nrt=False, forceinline=True))
+    return _callee(function, counts_references=False, forceinline=True)
+
+
+def _callee(function: Function, counts_references: bool, **options: Any) -> Function:
+    if HAS_SHORTCUTS:
+        return cast(Function, shortcuts.Callee(function, counts_references, **_OPTIONS, **options))
+    return register_jitable(**_OPTIONS, **options)(function)
 
 
 def entry(function: Function) -> Function:
@@ -58,17 +54,14 @@ def entry(function: Function) -> Function:
     # Numba watches only the function's own file. The cache is named after __qualname__, so
     # this makes an edit to a callee in another file count too.
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
-    compiled = numba.njit(function, **_OPTIONS)
+    return cast(Function, _cached(function))
+
+
+def _cached(function: Callable[..., Any], *signatures: Any) -> Any:
+    compile_it = partial(numba.njit, *signatures, **_OPTIONS)
     with suppress(RuntimeError):  # no writable folder at all: compile in each process
-        compiled.enable_caching()
-        compiled._cache.save_overload = partial(_save_if_possible, compiled._cache.save_overload)
-    return cast(Function, compiled)
-
-
-def _save_if_possible(save: Callable[..., None], *arguments: Any) -> None:
-    """Numba would raise on a full disk, though it has the machine code in memory."""
-    with suppress(OSError):
-        save(*arguments)
+        return shortcuts.cached(compile_it()(function)) if HAS_SHORTCUTS else compile_it(cache=True)(function)
+    return compile_it()(function)
 
 
 class Direct:
@@ -78,11 +71,15 @@ class Direct:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
         self.compiled: Any = entry(function)
         self.call: Callable[..., Any] = function if _IS_OFF else self._first_call
 
     def _first_call(self, *arguments: Any) -> Any:
-        self.call = self.compiled.compile(tuple(map(_type_of, arguments)))
+        types = tuple(map(_type_of, arguments))
+        self.call = (
+            shortcuts.unchecked(self.compiled, types) if HAS_SHORTCUTS else _cached(self._function, types)
+        )
         return self.call(*arguments)
 
 
@@ -95,12 +92,20 @@ def _type_of(argument: Any) -> Any:
 @cache
 def _source_digest(module: str) -> str:
     """A hash of a module's source, and that of all that it imports from this project, however indirectly."""
-    sources: dict[str, str] = {}
+    digests: dict[str, str] = {}
     waiting = [module]
     while waiting:
         name = waiting.pop()
-        if name not in sources and (file := getattr(sys.modules.get(name), "__file__", None)):
-            sources[name] = Path(file).read_text(encoding="utf-8")
-            for origin, names in _IMPORT.findall(sources[name]):
-                waiting += [origin, *(f"{origin}.{member}" for member in re.findall(r"\w+", names))]
-    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:12]
+        if name not in digests and (file := getattr(sys.modules.get(name), "__file__", None)):
+            digests[name], imported = _read(file)
+            waiting += imported
+    return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:12]
+
+
+@cache
+def _read(file: str) -> tuple[str, list[str]]:
+    """A source file's hash, and the names that it imports, of which some are modules."""
+    source, imported = Path(file).read_text(encoding="utf-8"), []
+    for origin, names in _IMPORT.findall("\n" + source):
+        imported += [origin, *(f"{origin}.{member}" for member in re.findall(r"\w+", names))]
+    return hashlib.sha256(source.encode()).hexdigest(), imported
