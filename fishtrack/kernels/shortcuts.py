@@ -8,13 +8,14 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
@@ -75,9 +76,29 @@ def cached(compiled: Any) -> Any:
     return compiled
 
 
+class _QuickToLoad(CompileResultCacheImpl):
+    def reduce(self, result: Any) -> Any:
+        """Without the callees' empty environments, to load which Numba imports their modules, and SciPy."""
+        *parts, environments = super().reduce(result)
+        return *parts, [each for each in environments if each.consts]
+
+    def rebuild(self, context: Any, parts: Any) -> Any:
+        """The bitcode is parsed only if a new kernel has to be linked to this one."""
+        (name, kind, (machine_code, bitcode)), description, *rest = parts
+        symbols = llvm.parse_assembly(
+            f'define void @"{description.llvm_cpython_wrapper_name}"() {{ret void}}'
+        )
+        library = name, kind, (machine_code, symbols.as_bitcode())
+        result = super().rebuild(context, (library, description, *rest))
+        result.library._get_module_for_linking = partial(llvm.parse_bitcode, bitcode)
+        return result
+
+
 class _Cache(FunctionCache):
+    _impl_class: Any = _QuickToLoad
+
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba would first import all that it can compile, and SciPy, which takes a third of a second."""
+        """Numba would first import all that it can compile, which takes a third of a second."""
         rtsys.initialize(context)
         with suppress(OSError):
             return self._load_overload(signature, context)

@@ -30,6 +30,7 @@ from fishtrack.video.packets import Clock, Decoded, declared_duration, stamp_of
 _NO_CLOCK = av.format.Flags.no_timestamps
 _NEAR_THE_START = 40  # frames that are quicker to decode than to seek past
 _LONGEST_WAIT = 0.5  # seconds decoded for each further sample after a key frame
+_SPARSE = 4  # frames between samples, from which those that no other is built from need not be decoded
 _LEADS = (0, 2, 12)  # seconds before a frame to seek to; some formats land after the key frame that it needs
 _NEARLY_SQUARE = 0.005  # encoders leave such ratios when they round a size, and scaling would only blur
 _MOST_ASPECT = 8
@@ -172,6 +173,10 @@ class VideoFile(FrameSource):
         return [each - stamps[0] for each in stamps]
 
     def has_colour(self) -> bool:
+        return self._has_colour
+
+    @cached_property
+    def _has_colour(self) -> bool:
         frames = self._spread(SAMPLES_FOR_COLOUR, wait=0)
         return any(is_coloured(self._convert(frame, grey=False)) for frame in frames)
 
@@ -219,4 +224,11 @@ class VideoFile(FrameSource):
 
     def _spaced(self, container: InputContainer, gap: float, count: int) -> Iterator[av.VideoFrame]:
         step = max(int(gap / self._period), 1)
-        return islice(Decoded(container), 0, step * (count - 1) + 1, step)
+        if step >= _SPARSE:
+            container.streams.video[0].codec_context.skip_frame = "NONREF"
+        clock, taken = Clock(container, self._period), 0
+        for decoded, frame in enumerate(Decoded(container)):
+            if max(decoded, round(clock.time_of(frame) / self._period)) >= taken * step:
+                yield frame
+                if (taken := taken + 1) == count:
+                    return

@@ -1,11 +1,13 @@
 """Follow a camera that is knocked, by the edges of the empty tank."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import cv2
 import numpy as np
 
-from fishtrack.kernels.records import Floats, Image, Integers
+from fishtrack.kernels.jit import entry
+from fishtrack.kernels.records import Floats, Image, Integers, Singles
 
 _CELLS = 16  # each way; each has a landmark if it has an edge
 _LEAST_EDGE = 16  # grey levels
@@ -24,22 +26,25 @@ class Camera:
 
     Args:
         reference: that picture.
-        samples: frames that are in line with it. They show which of its edges can be relied on.
 
     Attributes:
         warp: the 2 x 3 matrix from that picture's pixels to the last frame's.
     """
 
-    def __init__(self, reference: Image, samples: Sequence[Image] = ()) -> None:
+    def __init__(self, reference: Image) -> None:
         self.warp: Floats = _IN_PLACE
         self._is_knocked = False
         self._reference, self._recent_fit, self._lost_for = reference, 1.0, 0
         self._span = 1 + max(reference.shape) // 1500  # pixels to either side of an edge
-        landmarks = self._strongest_edges()
-        if len(samples):  # ripples and swaying plants have edges too, which come and go
-            self._use(landmarks)
-            landmarks = landmarks[np.quantile([self._fits(sample) for sample in samples], 0.2, axis=0) > 0.6]
-        self._use(landmarks if is_widespread(np.unique(landmarks[:, 2])) else landmarks[:0])
+        self._use(self._strongest_edges())
+
+    def relying_on(self, samples: Sequence[Image]) -> "Camera":
+        """A copy with only the edges that last in these aligned frames, as those of ripples do not."""
+        lasting = copy(self)
+        if len(self._edges):
+            fits = np.quantile([self._fits(sample) for sample in samples], 0.2, axis=0)
+            lasting._use(np.column_stack([self._before, self._after, self._regions])[fits > 0.6])
+        return lasting
 
     def aligned(self, frame: Image) -> Image:
         """The frame as it would be with no knock. The strip that has left the view is filled in."""
@@ -108,6 +113,7 @@ class Camera:
         return np.array(found, np.int64).reshape(-1, 3)
 
     def _use(self, landmarks: Integers) -> None:
+        landmarks = landmarks if is_widespread(np.unique(landmarks[:, 2])) else landmarks[:0]
         self._before, self._after, self._regions = landmarks.T.copy()
         self._edges = self._reference.take(self._after).astype(np.float32) - self._reference.take(
             self._before
@@ -145,16 +151,11 @@ class Camera:
 
     def _shift(self, frame: Image) -> Floats:
         """The shift by whole pixels at which the landmarks fit best. Of equals, the smallest."""
-        reach = round(_REACH * max(frame.shape))
-        padded = np.pad(frame, reach, mode="edge")
-        around = np.lib.stride_tricks.sliding_window_view(padded, (2 * reach + 1,) * 2)
+        reach, width = round(_REACH * max(frame.shape)), frame.shape[1]
         offsets = np.abs(np.arange(-reach, reach + 1, dtype=np.float32))
         votes = -0.02 / reach * np.add.outer(offsets, offsets)
-        for before, after, edge, weight in zip(
-            self._before, self._after, self._edges, self._weights, strict=True
-        ):
-            one, two = (around[divmod(place, frame.shape[1])] for place in (before, after))
-            votes += weight * np.minimum(np.maximum(np.subtract(two, one, dtype=np.float32) / edge, 0), 1)
+        sides = np.column_stack([*np.divmod(self._before, width), *np.divmod(self._after, width)])
+        _add_votes(np.pad(frame, reach, mode="edge"), sides, self._edges, self._weights, votes)
         y, x = divmod(int(votes.argmax()), len(votes))
         return np.array([[1.0, 0, x - reach], [0, 1, y - reach]])
 
@@ -171,6 +172,18 @@ class Camera:
                 warp[:, 2] += right[fits.argmax()], down[fits.argmax()]
                 best, most = warp, fits.max()
         return best
+
+
+@entry
+def _add_votes(padded: Image, sides: Integers, edges: Singles, weights: Singles, votes: Singles) -> None:
+    """`_fits` for every shift, summed. `sides` has the row and column of each landmark's two pixels."""
+    for index, side in enumerate(sides):
+        edge, weight = edges[index], weights[index]
+        for y in range(len(votes)):
+            before, after, row = padded[side[0] + y, side[1] :], padded[side[2] + y, side[3] :], votes[y]
+            for x in range(len(row)):
+                fit = (np.float32(after[x]) - np.float32(before[x])) / edge
+                row[x] += weight * min(max(fit, np.float32(0)), np.float32(1))
 
 
 def is_widespread(regions: Integers) -> bool:

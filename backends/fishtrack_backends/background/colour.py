@@ -37,9 +37,9 @@ def best_channel(samples: Sequence[Image]) -> int:
     changes = []
     for channel in _CHANNELS:
         planes = [channel_of(np.asarray(sample, np.uint8), channel) for sample in small]
-        stack = np.stack([relit(plane, planes[len(planes) // 2]) for plane in planes])
-        usual = median_of(stack)
-        changes.append(np.maximum(stack, usual) - np.minimum(stack, usual))
+        evened = [relit(plane, planes[len(planes) // 2]) for plane in planes]
+        usual = median_of(evened)
+        changes.append(np.array([cv2.absdiff(plane, usual) for plane in evened]))
     strongest = np.maximum.reduce(changes)
     moving = strongest > _LEAST_CHANGE
     # A channel shows a pixel if it has a third of the change there.

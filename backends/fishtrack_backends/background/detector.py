@@ -73,11 +73,8 @@ class BackgroundDetector:
         """
         self._start(is_recording=True)
         chosen = np.linspace(0, len(frames) - 1, min(len(frames), MOST_SAMPLES)).round().astype(int)
-        # A picture that repeats, as when the camera froze, would put its fish into the background.
-        samples = {
-            hash(image[::2].tobytes()): image for image in (self._checked(frames[index]) for index in chosen)
-        }
-        scene = learn(list(samples.values()), self._options, self._insist)
+        samples = _without_repeats([self._checked(frames[index]) for index in chosen])
+        scene = learn(samples, self._options, self._insist)
         if scene is not None and len(samples) >= _ENOUGH_SAMPLES:
             if not (scene.is_fit or self._insist):
                 raise UnfitFootageError(CLUTTERED)
@@ -154,3 +151,13 @@ class BackgroundDetector:
                 "Each camera or recording needs a background detector of its own."
             )
         return image[..., 0] if image.shape[2] == 1 else image
+
+
+def _without_repeats(images: Sequence[Image]) -> list[Image]:
+    """A picture that repeats, as when the camera froze, would put its fish into the background."""
+    kept: list[tuple[bytes, Image]] = []
+    for image in images:
+        rows = image[::16].tobytes()  # which tell nearly all apart
+        if not any(rows == others and np.array_equal(image, other) for others, other in kept):
+            kept.append((rows, image))
+    return [image for _, image in kept]

@@ -29,11 +29,12 @@ def find_mirrors(samples: Sequence[Records], species: Species) -> Floats:
     sample, starts = np.repeat(np.arange(len(samples)), sizes), np.cumsum([0, *sizes])
     mirrors: list[Floats] = []
     trials, is_free = _suggested(blobs, starts, species.length), np.ones(len(blobs), bool)
-    for _ in range(2):  # one pair gives only a rough line, so the best are fitted to all their pairs
-        sources = originals(blobs, starts, trials, species.length)
-        best = np.argsort(-(sources >= 0).sum(axis=1), kind="stable")[:_MOST_FITTED]
-        trials = np.vstack([trials, *(_fitted(trials[each], blobs, sources[each]) for each in best)])
     sources = originals(blobs, starts, trials, species.length)
+    for _ in range(2):  # one pair gives only a rough line, so the best are fitted to all their pairs
+        best = np.argsort(-(sources >= 0).sum(axis=1), kind="stable")[:_MOST_FITTED]
+        fitted = np.array([_fitted(trials[each], blobs, sources[each]) for each in best]).reshape(-1, 3)
+        trials = np.vstack([trials, fitted])
+        sources = np.vstack([sources, originals(blobs, starts, fitted, species.length)])
     is_behind = trials[:, :1] * blobs["x"] + trials[:, 1:2] * blobs["y"] > trials[:, 2:]
     is_image = sources >= 0
     is_likely = (is_image & is_behind).sum(axis=1) > _LEAST_SHARE * is_behind.sum(axis=1)
@@ -167,11 +168,14 @@ def _original(others: Records, image: Record, mirror: Floats, length: float) -> 
     slack = _SLACK * length + 0.15 * depth
     if depth < -slack / 2:
         return -1
-    normal = math.atan2(mirror[1], mirror[0])
     for index, fish in enumerate(others):
         dx, dy = image.x - fish.x, image.y - fish.y
         across, along = dx * mirror[0] + dy * mirror[1], dy * mirror[0] - dx * mirror[1]
         is_placed = across > fish.minor and abs(along) < slack and abs(across - 2 * depth) < slack
-        if is_placed and image.area < 2.5 * fish.area and _is_turned_alike(fish, image, normal, 0.6):
+        if (
+            is_placed
+            and image.area < 2.5 * fish.area
+            and _is_turned_alike(fish, image, math.atan2(mirror[1], mirror[0]), 0.6)
+        ):
             return index
     return -1

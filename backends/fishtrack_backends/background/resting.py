@@ -43,7 +43,9 @@ def without_resting_fish(image: Image, clearest: Image, unrest: Image, cut: Cut,
     )
 
 
-def without_stirring_fish(median: Image, stack: Image, spots: Sequence[Spot], least_change: float) -> Image:
+def without_stirring_fish(
+    median: Image, stack: Sequence[Image], spots: Sequence[Spot], least_change: float
+) -> Image:
     """Erase the fish-shaped bodies that these spots lie on, if much of what changes does so round them.
 
     Only slivers of a fish that freezes differ from the median, so they cannot say what a fish is like.
@@ -63,14 +65,11 @@ def without_stirring_fish(median: Image, stack: Image, spots: Sequence[Spot], le
                 around[spot.window(0, 0)] = 1
     if not around.any():
         return median
-    changes = [
-        cv2.threshold(cv2.absdiff(each, median), least_change, 0, cv2.THRESH_TOZERO)[1] for each in stack[::3]
-    ]
-    shares = [
-        cv2.norm(each, cv2.NORM_L2SQR, around) / cv2.norm(each, cv2.NORM_L2SQR)
-        for each in changes
-        if each.any()
-    ]
+    shares, change = [], np.empty_like(median)
+    for sample in stack[::3]:
+        cv2.threshold(cv2.absdiff(sample, median, change), least_change, 0, cv2.THRESH_TOZERO, change)
+        if total := cv2.norm(change, cv2.NORM_L2SQR):
+            shares.append(cv2.norm(change, cv2.NORM_L2SQR, around) / total)
     return image if shares and np.median(shares) > _LEAST_SHARE else median
 
 
@@ -118,7 +117,7 @@ def _body_at(view: Image, bed: Image, spot: tuple[slice, slice], least_change: f
 
 
 def without_still_fish(
-    background: Background, stack: Image, singles: Sequence[Records], species: Species
+    background: Background, stack: Sequence[Image], singles: Sequence[Records], species: Species
 ) -> Image:
     """Erase whatever looks just like the fish that swim. `singles` has those of each sample."""
     image, scale = background.image, min(_LENGTH / species.length, 1.0)
@@ -151,7 +150,12 @@ class _Template:
     """The median of the swimming fish's contrast, with their heads one way, and some water round them."""
 
     def __init__(
-        self, background: Background, stack: Image, singles: Sequence[Records], species: Species, scale: float
+        self,
+        background: Background,
+        stack: Sequence[Image],
+        singles: Sequence[Records],
+        species: Species,
+        scale: float,
     ) -> None:
         self._length, self._blur = species.length * scale, max(1.5 * species.minor * scale, 1.0)
         along, across = math.ceil(0.7 * self._length), math.ceil(4 * species.minor * scale) + 2

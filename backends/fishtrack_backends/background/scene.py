@@ -31,6 +31,7 @@ from fishtrack_backends.background.views import steady
 
 MOST_SAMPLES = 32
 
+_TRIED = 16  # samples, which are enough to try thresholds on
 _LEAST_CHANGE = 8  # grey levels; video compression alone makes changes nearly this large
 _NOISE_MARGIN = 4.0  # standard deviations
 _CLEAR_OF_NOISE = 2.2  # times that margin; if fish have less contrast, more blur is tried
@@ -71,17 +72,18 @@ def learn(samples: Sequence[Image], options: BackgroundOptions, insist: bool = F
     if len(lit) < 3:
         return None
     by_level = lit[np.argsort(levels[lit])]
-    usual_light = median_of(np.stack([planes[index] for index in by_level[max(len(lit) // 2 - 2, 0) :][:5]]))
+    usual_light = median_of([planes[index] for index in by_level[max(len(lit) // 2 - 2, 0) :][:5]])
     evened = [relit(planes[index], usual_light) for index in lit]
     frames = steady(evened)
     if frames is None and not insist:
         raise MovingCameraError
     scene = None
     for blur in (1, 3, 5):
-        stack = np.stack([smoothed(frame, blur) for frame in frames or evened])
-        median = median_of(stack)
-        floor = max(_NOISE_MARGIN * _noise(stack, median), _LEAST_CHANGE)
-        scene = _scene(stack, median, floor, options, channel, blur) or scene
+        stack = [smoothed(frame, blur) for frame in frames or evened]
+        rare = len(stack) // 16  # samples; what is in no more has only passed by
+        views = ranked(stack, rare, len(stack) // 2, len(stack) - 1 - rare)
+        floor = max(_NOISE_MARGIN * _noise(stack, views[1]), _LEAST_CHANGE)
+        scene = _scene(stack, views, floor, options, channel, blur) or scene
         contrast = scene.species.contrast * options.sensitivity if scene and scene.is_fit else 0
         if floor == _LEAST_CHANGE or contrast > _CLEAR_OF_NOISE * floor:
             break
@@ -89,20 +91,20 @@ def learn(samples: Sequence[Image], options: BackgroundOptions, insist: bool = F
 
 
 def _scene(
-    stack: Image, median: Image, floor: float, options: BackgroundOptions, channel: int, blur: int
+    stack: list[Image], views: list[Image], floor: float, options: BackgroundOptions, channel: int, blur: int
 ) -> Scene | None:
-    rare = len(stack) // 16  # samples; what is in no more has only passed by
-    darkest, lightest = ranked(stack, rare), ranked(stack, len(stack) - 1 - rare)
+    darkest, median, lightest = views
     spots = find_spots(darkest, median, lightest, 2.5 * floor)
     text = text_mask(stack, spots)
-    for picture in (darkest, lightest, *stack) if text.any() else ():
-        cv2.copyTo(median, text, picture)
+    if text.any():
+        darkest, lightest, *stack = (np.where(text, median, each) for each in (darkest, lightest, *stack))
     spots = [spot for spot in spots if not text[spot.window(0, 0)].any()]
     image = without_stirring_fish(median, stack, spots, 2 * floor)
 
     # Before the fish are known, plants are what sways both ways over a patch of some size.
     unrest = _unrest(stack, median, Cut(floor, True, True), max(median.shape) / 15)
-    if (best := Survey(stack, image, floor, np.maximum(text, unrest), options).best_cut()) is None:
+    trial = Survey(stack[:: max(len(stack) // _TRIED, 1)], image, floor, np.maximum(text, unrest), options)
+    if (best := trial.best_cut()) is None:
         return None
     cut, found = best
     length = species_of(found)[0].length
@@ -117,9 +119,9 @@ def _scene(
     if (refound := survey.find(cut)) is None:
         return None
     species, singles = species_of(refound)
-    image = without_still_fish(survey.background(cut), stack, singles, species)
-
-    background = Survey(stack, image, floor, raised, options).background(cut)
+    background = survey.background(cut)
+    if (image := without_still_fish(background, stack, singles, species)) is not background.image:
+        background = Survey(stack, image, floor, raised, options).background(cut)
     species = species._replace(contrast=species.contrast / max(options.sensitivity, 1))
     light = image.copy()
     likely = [scored(blobs.copy(), species, True) for blobs in refound.by_sample()]
@@ -127,7 +129,7 @@ def _scene(
     clutter = max(float(np.quantile(unexplained, 0.1)), 0.0)
     is_fit = suits_subtraction(likely, cv2.subtract(lightest, darkest) > cut.threshold)
     mirrors = find_mirrors(likely, species) if is_fit else np.empty((0, 3))
-    camera = Camera(light, list(stack))
+    camera = Camera(light).relying_on(stack)
     return Scene(background, species, channel, blur, light, camera, mirrors, clutter, is_fit)
 
 
@@ -142,7 +144,7 @@ def _is_a_hovering_fish(restless: NDArray[np.bool_], found: Found) -> bool:
     return bool(np.average(adjoins, weights=found.votes) > 0.7)
 
 
-def _noise(stack: Image, median: Image) -> float:
+def _noise(stack: list[Image], median: Image) -> float:
     """The standard deviation of the empty tank, in grey levels."""
     step = 1 + median.size // 100_000
     changes = (cv2.absdiff(sample[::step], median[::step]) for sample in stack)
@@ -151,13 +153,12 @@ def _noise(stack: Image, median: Image) -> float:
     return float(np.interp(0.5, below, np.arange(256) - 0.5) / 0.6745)
 
 
-def _unrest(stack: Image, median: Image, cut: Cut, length: float) -> Image:
+def _unrest(stack: list[Image], median: Image, cut: Cut, length: float) -> Image:
     """The margin for plants and ripples, which often make a wide patch less fish-like than its median."""
     step, often = max(1, round(length / 9)), len(stack) // 5
-    views = np.ascontiguousarray(stack[:, ::step, ::step])
-    usual = np.ascontiguousarray(median[::step, ::step])
+    usual, *views = (picture[::step, ::step] for picture in (median, *stack))
     ranks = [len(stack) - 1 - often] * cut.darker + [often] * cut.lighter
-    spread = reduce(cv2.min, [cv2.absdiff(ranked(views, rank), usual) for rank in ranks])
+    spread = reduce(cv2.min, [cv2.absdiff(view, usual) for view in ranked(views, *ranks)])
     unrest = cv2.dilate(cv2.medianBlur(spread, 9), np.ones((3, 3)))
     return np.asarray(
         cv2.resize(cv2.convertScaleAbs(unrest, alpha=_NOISE_MARGIN), median.shape[::-1]), np.uint8

@@ -1,5 +1,6 @@
 """Decide which of the things that move in the samples are the fish, and what threshold shows them whole."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -58,7 +59,10 @@ class Found(NamedTuple):
         return Found(self.blobs[kept], self.sample[kept], self.votes[kept], self.changed)
 
     def typical(self, values: Floats, quantile: float = 0.5) -> float:
-        return float(np.quantile(values, quantile, weights=self.votes, method="inverted_cdf"))
+        """The value that has this share of the votes below it. `np.quantile` takes ten times as long."""
+        order = values.argsort()
+        below = self.votes[order].cumsum()
+        return float(values[order[below.searchsorted(quantile * below[-1])]])
 
 
 class Survey:
@@ -70,7 +74,7 @@ class Survey:
     """
 
     def __init__(
-        self, stack: Image, image: Image, floor: float, raised: Image, options: BackgroundOptions
+        self, stack: Sequence[Image], image: Image, floor: float, raised: Image, options: BackgroundOptions
     ) -> None:
         self.stack, self.floor, self._image, self._options = stack, floor, image, options
         # The least tremor would light up sharp edges, such as the tank's.

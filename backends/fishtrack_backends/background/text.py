@@ -16,9 +16,9 @@ _MOST_SPOTS = 48
 Box = tuple[int, int, int, int]
 
 
-def text_mask(stack: Image, spots: Sequence[Spot]) -> Image:
+def text_mask(stack: Sequence[Image], spots: Sequence[Spot]) -> Image:
     """255 over each line of text in which something changes, with the digits that have yet to change."""
-    mask = np.zeros(stack.shape[1:], np.uint8)
+    mask = np.zeros_like(stack[0])
     samples = [stack[index] for index in np.linspace(0, len(stack) - 1, _SAMPLES + 2, dtype=int)[1:-1]]
     for spot in spots[:_MOST_SPOTS]:
         is_new = not mask[spot.window(0, 0)].all()

@@ -65,9 +65,8 @@ def test_a_frame_with_too_many_runs_counts_as_wholly_changed():
 
 @given(seeds, shapes, st.integers(1, 32))
 def test_ranks_are_those_of_a_sort(seed, shape, count):
-    rng = np.random.default_rng(seed)
-    stack, rank = rng.integers(0, 256, (count, *shape), np.uint8), int(rng.integers(count))
-    assert np.array_equal(ranked(stack, rank), np.sort(stack, axis=0)[rank])
+    stack = np.random.default_rng(seed).integers(0, 256, (count, 9 * shape[0], shape[1]), np.uint8)
+    assert np.array_equal(ranked(stack, *range(count)), np.sort(stack, axis=0))
 
 
 @given(seeds, shapes, st.floats(0.5, 1.4))
