@@ -19,6 +19,7 @@ BODY = record(
     guessed=bool,
     new=bool,
 )
+ESTABLISHED = 6  # of credit: such a body is a fish, however small or faint it becomes
 # The fish in one blob are bodies[first : first + fish]. There is room there for `capacity`.
 GROUP = record(first=int, fish=int, capacity=int)
 

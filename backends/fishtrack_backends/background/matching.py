@@ -10,17 +10,19 @@ from fishtrack.kernels.jit import entry, loop
 from fishtrack.kernels.neighbours import PAIR, touching_pairs
 from fishtrack.kernels.records import Record, Records
 from fishtrack_backends.background.blobs import END
-from fishtrack_backends.background.bodies import BODY, GROUP, Species
+from fishtrack_backends.background.bodies import BODY, ESTABLISHED, GROUP, Species
 
 # In fish lengths from where it was expected. A blob that is free draws a fish from further than a taken one.
 _REACH = 1.2
 _REACH_TO_SHARE = 0.4
-_FRAGMENT = 0.35  # of a typical area; a smaller body is not remembered, as it may be part of another
+_FRAGMENT = 0.35  # of a typical area; a smaller new body is forgotten, as it may be part of another
 
 
 @entry
-def match(before: Records, blobs: Records, runs: Records, species: Species) -> tuple[Records, Records]:
-    """Return the bodies, moved on by their usual step, and a group of them for each blob."""
+def match(
+    before: Records, blobs: Records, runs: Records, species: Species
+) -> tuple[Records, Records, Records]:
+    """Return the bodies, moved on by their usual step, a group of them for each blob, and those with none."""
     length = 4 * species.major
     before = before[: _drop_fragments(before, species)]
     windows = np.empty(len(before), BOX)
@@ -63,14 +65,19 @@ def match(before: Records, blobs: Records, runs: Records, species: Species) -> t
             before[pair.row].misfit = pair.gain
             bodies[group.first + group.fish] = before[pair.row]
             group.fish += 1
-    return bodies, groups
+    missing = 0
+    for index, body in enumerate(before):
+        if choices[index].column < 0:
+            before[missing] = body
+            missing += 1
+    return bodies, groups, before[:missing]
 
 
 @loop
 def _drop_fragments(bodies: Records, species: Species) -> int:
     kept = 0
     for body in bodies:
-        if body.area > _FRAGMENT * species.area:
+        if body.area > _FRAGMENT * species.area or body.credit >= ESTABLISHED:
             bodies[kept] = body
             kept += 1
     return kept

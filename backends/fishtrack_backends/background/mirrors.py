@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fishtrack.kernels.jit import entry, loop
-from fishtrack.kernels.records import Floats, Record, Records
+from fishtrack.kernels.records import Floats, Image, Record, Records
 from fishtrack_backends.background.bodies import Species
 
 _MOST_MIRRORS = 6
@@ -15,7 +15,6 @@ _MOST_FITTED = 12
 _LEAST_SAMPLES = 4  # that show an image in a mirror, for it to be one
 _LEAST_SHARE = 0.6  # of the blobs behind a mirror, that must be images
 _FURTHEST = 8.0  # fish lengths between a fish and its image, for the pair to suggest a mirror
-_SLACK = 0.3  # fish lengths by which an image may be out of place, as it is through perspective
 _FADE = 0.125  # a frame, of the belief that a body is an image
 _FAINTER = 0.92  # of a fish's contrast
 
@@ -102,19 +101,35 @@ def originals(blobs: Records, starts: np.ndarray, mirrors: Floats, length: float
 
 
 @entry
-def mark_images(bodies: Records, mirrors: Floats, length: float) -> int:
-    """Keep a body's `mirrored` over 0 while it is an image, and a few frames after. Returns how many are."""
+def erase_images(frame: Image, empty: Image, boxes: Floats, mirrors: Floats, species: Species) -> None:
+    """Put the empty tank back where the mirrors show these boxes, so that an image joins no blob."""
+    for mirror in mirrors:
+        right, down, distance = mirror[0], mirror[1], mirror[2]
+        for box in boxes:
+            x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+            depth, across, high = distance - x * right - y * down, box[2] - x, box[3] - y
+            if depth + across * abs(right) + high * abs(down) < 2 * species.minor:  # none of it is in front
+                continue
+            slack = _slack(abs(depth), 4 * species.major)
+            across, high = across + slack, high + slack
+            image_x, image_y, reach = x + 2 * depth * right, y + 2 * depth * down, math.hypot(across, high)
+            for row in range(max(int(image_y - reach), 0), min(int(image_y + reach) + 1, len(frame))):
+                for column in range(
+                    max(int(image_x - reach), 0), min(int(image_x + reach) + 1, frame.shape[1])
+                ):
+                    behind = (column + 0.5) * right + (row + 0.5) * down - distance
+                    dx, dy = column + 0.5 - 2 * behind * right - x, row + 0.5 - 2 * behind * down - y
+                    if behind > 0 and abs(dx) < across and abs(dy) < high:
+                        frame[row, column] = empty[row, column]
+
+
+@entry
+def mark_images(bodies: Records, length: float) -> int:
+    """Keep a body's `mirrored` over 0 while it mimics a fish, and a few frames after. Returns how many do."""
     images = 0
     for body in bodies:
-        is_image = False
-        for mirror in mirrors:
-            is_image |= _original(bodies, body, mirror, length) >= 0
-        if is_image:
-            body.mirrored = 1.0
-        elif (body.age == 1 or body.mirrored > 0) and _mimics_a_fish(bodies, body, length):
-            body.mirrored = min(body.mirrored + _FADE, 1.0)
-        else:
-            body.mirrored = max(body.mirrored - _FADE, 0.0)
+        is_image = (body.age == 1 or body.mirrored > 0) and _mimics_a_fish(bodies, body, length)
+        body.mirrored = min(max(body.mirrored + (_FADE if is_image else -_FADE), 0.0), 1.0)
         images += body.mirrored > 0
     return images
 
@@ -162,10 +177,16 @@ def _is_turned_alike(fish: Record, image: Record, normal: float, most_twist: flo
 
 
 @loop
+def _slack(depth: float, length: float) -> float:
+    """The pixels by which perspective may put an image out of place, so far behind its mirror."""
+    return 0.3 * length + 0.15 * depth
+
+
+@loop
 def _original(others: Records, image: Record, mirror: Floats, length: float) -> int:
-    """Which of these blobs or bodies the mirror shows at the place of `image`, or -1."""
+    """Which of these blobs the mirror shows at the place of `image`, or -1."""
     depth = image.x * mirror[0] + image.y * mirror[1] - mirror[2]
-    slack = _SLACK * length + 0.15 * depth
+    slack = _slack(depth, length)
     if depth < -slack / 2:
         return -1
     for index, fish in enumerate(others):

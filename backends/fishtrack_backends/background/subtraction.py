@@ -7,9 +7,10 @@ from fishtrack_backends.background.blobs import adapt, find_blobs, run_buffer
 from fishtrack_backends.background.bodies import BODY
 from fishtrack_backends.background.colour import channel_of
 from fishtrack_backends.background.counting import count_fish
+from fishtrack_backends.background.glimpses import with_glimpses
 from fishtrack_backends.background.light import relit
 from fishtrack_backends.background.matching import match
-from fishtrack_backends.background.mirrors import mark_images
+from fishtrack_backends.background.mirrors import erase_images, mark_images
 from fishtrack_backends.background.scene import Scene, smoothed
 from fishtrack_backends.background.scoring import SURE, fish_area, scored
 from fishtrack_backends.background.splitting import fit
@@ -18,6 +19,7 @@ from fishtrack_backends.background.views import is_unlike, thumbnail
 _SMALLEST_PART = 0.04  # of a typical fish's area; a smaller patch is noise
 _MOST_CHANGE = 0.4  # share of the frame; if more differs, the view has changed and it is not fish
 _SPLASH = 0.01  # share of the frame; if so much more than usual differs, and is no fish, it is not calm
+_EDGES = ("x1", "y1", "x2", "y2")
 _CHECK_EVERY = 16  # frames between two checks of a view that seems unchanged
 
 
@@ -38,15 +40,22 @@ class Subtractor:
         (evened, blobs), species = subtracted, scene.species
         allowed = max(2 * scene.clutter + _SPLASH * evened.size, (2 + len(self._bodies)) * species.area)
         is_calm = not scene.is_fit or self._changed * evened.size - fish_area(blobs, species) < allowed
-        if not is_calm:  # a fish is told from the ripples that it touches by being the more marked
-            blobs, _ = self._blobs(evened, scene, strict=True)
-        bodies, groups = match(self._bodies, blobs, self._runs, species)
+        if len(scene.mirrors):
+            # The last frame's boxes too, since a fish may be harder to see than its image.
+            boxes = np.vstack([np.column_stack([blobs[edge] for edge in _EDGES]), self._dets[:, :4]])
+            erase_images(evened := evened.copy(), scene.background.image, boxes, scene.mirrors, species)
+        if len(scene.mirrors) or not is_calm:
+            # A fish is told from the ripples that it touches by being the more marked.
+            blobs, _ = self._blobs(evened, scene, strict=not is_calm)
+        bodies, groups, missing = match(self._bodies, blobs, self._runs, species)
         count_fish(bodies, groups, blobs, species, self._count, is_calm)
-        self._bodies, dets = fit(bodies, groups, blobs, self._runs, species)
-        self._age, self._dets = self._age + 1, dets.copy()
+        bodies, dets = fit(bodies, groups, blobs, self._runs, species)
+        if len(missing) and not 0 < self._count <= np.count_nonzero(bodies["mirrored"] == 0):
+            bodies, dets = with_glimpses(bodies, dets, missing, evened, scene.background, species, self._runs)
+        self._age, self._bodies, self._dets = self._age + 1, bodies, dets.copy()
         adapt(scene.background.image, scene.light, evened, self._age, dets)
-        if mark_images(self._bodies, scene.mirrors, species.length):
-            dets = dets[self._bodies["mirrored"] == 0]
+        if mark_images(bodies, species.length):
+            dets = dets[bodies["mirrored"] == 0]
         return scene.camera.in_frame(dets)
 
     def subtract(self, image: Image, scene: Scene) -> tuple[Image, Records] | None:

@@ -63,3 +63,28 @@ def shifted(frame, pixels):
 def noisy(frame, number):
     noise = 20 * np.random.default_rng(number).standard_normal(frame.shape, np.float32)
     return cv2.add(frame, noise, dtype=cv2.CV_8U)
+
+
+def side_view(seed, fish=3, frames=240, length=36):
+    """Fish with dark backs that circle near a floor that mirrors them, in front of a black line.
+
+    Each is a speck whenever it turns. Returns the frames, and each fish's true box.
+    """
+    rng, floor, tall = np.random.default_rng(seed), 300, length // 10
+    phase, rate = rng.uniform(0, 6.3, (2, fish)), rng.uniform(0.015, 0.04, (2, fish))
+    middles, empty = rng.uniform(150, 330, fish), np.full(SIZE[::-1], 150, np.uint8)
+    empty[floor - 7 * tall : floor - 6 * tall + 1] = 30
+    images, truth = [], []
+    for number in range(frames):
+        turn, bob = phase + rate * number
+        xs, ys = middles + 110 * np.sin(turn), floor - tall * (1.5 + 4 * (1 + np.sin(bob)))
+        halves = np.hypot(length / 2 * np.cos(turn), length / 20)
+        image, boxes = empty.copy(), []
+        for x, y, half in np.round([xs, ys, halves]).astype(int).T.tolist():
+            cv2.ellipse(image, (x, 2 * floor - y + 1), (half, tall), 0, 0, 360, 105, -1)
+            cv2.ellipse(image, (x, y), (half, tall), 0, 0, 360, 110, -1)
+            cv2.ellipse(image, (x, y), (half, tall), 0, 180, 360, 80, -1)
+            boxes.append([x - half, y - tall, x + half + 1, y + tall + 1])
+        images.append(cv2.add(cv2.GaussianBlur(image, (3, 3), 0), rng.integers(0, 6, image.shape, np.uint8)))
+        truth.append(np.array(boxes))
+    return images, truth

@@ -9,7 +9,7 @@ import pytest
 from fishtrack import load_detector
 from fishtrack.detectors import InRegion
 from fishtrack_backends.background import UnfitFootageError
-from tests.backends.background.scenes import SIZE, detect, drawn, f1, filmed, shifted
+from tests.backends.background.scenes import SIZE, detect, drawn, f1, filmed, shifted, side_view
 
 
 def wandering(seed, length=44, within=(40, 40, 440, 320)):
@@ -274,3 +274,29 @@ def test_sensitivity_says_how_faint_a_fish_may_be(sensitivity, fish):
         for each in zip(*layers, strict=True)
     ]
     assert {len(dets) for dets in detect(frames, sensitivity=sensitivity)} == {fish}
+
+
+@pytest.mark.parametrize("count", [None, 1])
+@pytest.mark.parametrize("seed", [0, 8])
+def test_a_fish_seen_from_the_side_has_one_box_as_it_turns_and_crosses_a_black_line(seed, count):
+    frames, truth = side_view(seed, fish=1)
+    found = detect(frames, count=count)
+    assert np.mean([len(dets) == 1 for dets in found]) > 0.98
+    for boxes, dets in zip(truth, found, strict=True):
+        middles = (dets[:, :2] + dets[:, 2:4]) / 2
+        assert ((middles > boxes[0, :2] - 1) & (middles < boxes[0, 2:] + 1)).all()
+
+
+def test_a_fish_that_has_gone_is_not_made_out_in_the_noise():
+    frames, _ = drawn(lanes(2), 160)
+    frames[120:] = drawn(lanes(1), 160)[0][120:]
+    assert [len(dets) for dets in detect(grainy(frames))] == [2] * 120 + [1] * 40
+
+
+def test_a_fish_behind_a_mirror_s_line_is_kept_unless_another_is_opposite():
+    frames, truth = with_images([wandering(seed, 30, (40, 100, 340, 265)) for seed in (4, 5)], in_floor)
+    detector = load_detector()
+    detector.calibrate(frames[::8])
+    assert len(detector.scene.mirrors) == 1
+    frame = cv2.ellipse(frames[0].copy(), (430, 310), (15, 3), 0, 0, 360, 70, -1)
+    assert f1([np.vstack([truth[0], [415, 307, 446, 314]])], [detector(frame)]) == 1
