@@ -13,6 +13,7 @@ _MOST_MIRRORS = 6
 _MOST_TRIALS = 600
 _MOST_FITTED = 12
 _LEAST_SAMPLES = 4  # that show an image in a mirror, for it to be one
+_LEAST_PLACES = 3  # squares of a fish's length
 _LEAST_SHARE = 0.6  # of the blobs behind a mirror, that must be images
 _FURTHEST = 8.0  # fish lengths between a fish and its image, for the pair to suggest a mirror
 _FADE = 0.125  # a frame, of the belief that a body is an image
@@ -50,11 +51,22 @@ def find_mirrors(samples: Sequence[Records], species: Species) -> Floats:
             len(set(sample[is_behind[trial]])) < 0.75 * len(samples)
             and len(images) > 0.9 * is_behind[trial].sum()
         )
-        travels = np.hypot(np.ptp(image["x"]), np.ptp(image["y"])) > species.length
-        if travels and (is_fainter or is_one_sided) and len(mirrors) < _MOST_MIRRORS:
+        is_shown = _places_shown(blobs, sources[trial], trials[trial], species.length) >= _LEAST_PLACES
+        if is_shown and (is_fainter or is_one_sided) and len(mirrors) < _MOST_MIRRORS:
             mirrors.append(trials[trial])
             is_free[images] = is_free[sources[trial, images]] = False
     return np.array(mirrors).reshape(-1, 3)
+
+
+def _places_shown(blobs: Records, sources: np.ndarray, mirror: Floats, length: float) -> float:
+    """The places at which a mirror has images, times the share of the fish near it that have one.
+
+    Two fish that swim side by side for a while look like a fish and its image, but no other fish has one.
+    """
+    images, depths = blobs[sources >= 0], blobs["x"] * mirror[0] + blobs["y"] * mirror[1] - mirror[2]
+    near = np.flatnonzero((depths < 0) & (-depths < np.quantile(depths[sources >= 0], 0.8)))
+    places = {*zip(images["x"] // length, images["y"] // length, strict=True)}
+    return len(places) * np.count_nonzero(np.isin(near, sources)) / max(len(near), 1)
 
 
 def _suggested(blobs: Records, starts: np.ndarray, length: float) -> Floats:
@@ -124,12 +136,18 @@ def erase_images(frame: Image, empty: Image, boxes: Floats, mirrors: Floats, spe
 
 
 @entry
-def mark_images(bodies: Records, length: float) -> int:
-    """Keep a body's `mirrored` over 0 while it mimics a fish, and a few frames after. Returns how many do."""
+def mark_images(bodies: Records, mirrors: Floats, length: float) -> int:
+    """Keep a body's `mirrored` over 0 while it mimics a fish, and a few frames after. Returns how many are.
+
+    One that appears behind a mirror is at first taken for the image of a fish that is hidden.
+    """
     images = 0
     for body in bodies:
         is_image = (body.age == 1 or body.mirrored > 0) and _mimics_a_fish(bodies, body, length)
         body.mirrored = min(max(body.mirrored + (_FADE if is_image else -_FADE), 0.0), 1.0)
+        for mirror in mirrors:
+            if body.age == 1 and body.x * mirror[0] + body.y * mirror[1] > mirror[2]:
+                body.mirrored = 1.0
         images += body.mirrored > 0
     return images
 

@@ -51,13 +51,11 @@ def without_stirring_fish(
     Only slivers of a fish that freezes differ from the median, so they cannot say what a fish is like.
     """
     image, around = median.copy(), np.zeros_like(median)
-    # The median of a large fish that turns on the spot is round, so one sample is looked at too.
-    places = [*product(spots[:_MOST_SPOTS], [median]), *product(spots[:1], [stack[len(stack) // 2]])]
-    for (spot, picture), darker in product(places, (True, False)):
+    for spot, darker in product(spots[:_MOST_SPOTS], (True, False)):
         reach = max(2 * max(spot.x2 - spot.x1, spot.y2 - spot.y1), max(median.shape) // 10)
         window = spot.window(reach, reach)
         if not around[spot.window(0, 0)].all():
-            view = picture[window] if darker else 255 - picture[window]
+            view = median[window] if darker else 255 - median[window]
             bed = _bed(view, 3 * reach // 2)
             if (body := _body_at(view, bed, spot.within(window), least_change)) is not None:
                 np.copyto(image[window], bed if darker else 255 - bed, where=body > 0)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from fishtrack.kernels.records import Floats, Image
 from fishtrack_backends.background.blobs import Background
@@ -24,8 +23,8 @@ from fishtrack_backends.background.resting import (
     without_stirring_fish,
 )
 from fishtrack_backends.background.scoring import fish_area, scored
-from fishtrack_backends.background.spots import Spot, find_spots
-from fishtrack_backends.background.survey import Cut, Found, Survey, species_of
+from fishtrack_backends.background.spots import find_spots
+from fishtrack_backends.background.survey import Cut, Survey, species_of
 from fishtrack_backends.background.text import text_mask
 from fishtrack_backends.background.views import steady
 
@@ -35,7 +34,6 @@ _TRIED = 16  # samples, which are enough to try thresholds on
 _LEAST_CHANGE = 8  # grey levels; video compression alone makes changes nearly this large
 _NOISE_MARGIN = 4.0  # standard deviations
 _CLEAR_OF_NOISE = 2.2  # times that margin; if fish have less contrast, more blur is tried
-_LARGEST_FISH = 0.25  # share of the frame
 _DARKEST = 0.2  # of the brightest sample; in a darker one the lights are off
 
 
@@ -110,8 +108,6 @@ def _scene(
     length = species_of(found)[0].length
     unrest = _unrest(stack, median, cut, length)
     if cut.darker != cut.lighter:
-        if _is_a_hovering_fish(unrest > cut.threshold, found):
-            unrest, length = np.zeros_like(unrest), max(median.shape)
         image = without_resting_fish(image, lightest if cut.darker else darkest, unrest, cut, length)
     raised = np.maximum(text, unrest)
     cut = cut._replace(threshold=max(cut.threshold / options.sensitivity, 0.6 * floor))
@@ -131,17 +127,6 @@ def _scene(
     mirrors = find_mirrors(likely, species) if is_fit else np.empty((0, 3))
     camera = Camera(light).relying_on(stack)
     return Scene(background, species, channel, blur, light, camera, mirrors, clutter, is_fit)
-
-
-def _is_a_hovering_fish(restless: NDArray[np.bool_], found: Found) -> bool:
-    """Whether the restless patch is where a large fish is for most samples: its blobs then all adjoin it."""
-    if not 0 < restless.mean() < _LARGEST_FISH:
-        return False
-    boxes = found.blobs[["x1", "y1", "x2", "y2"]].tolist()
-    adjoins = [
-        restless[Spot(int(x1), int(y1), int(x2), int(y2), 0).window(4, 4)].any() for x1, y1, x2, y2 in boxes
-    ]
-    return bool(np.average(adjoins, weights=found.votes) > 0.7)
 
 
 def _noise(stack: list[Image], median: Image) -> float:

@@ -54,7 +54,7 @@ class Subtractor:
             bodies, dets = with_glimpses(bodies, dets, missing, evened, scene.background, species, self._runs)
         self._age, self._bodies, self._dets = self._age + 1, bodies, dets.copy()
         adapt(scene.background.image, scene.light, evened, self._age, dets)
-        if mark_images(bodies, species.length):
+        if mark_images(bodies, scene.mirrors, species.length):
             dets = dets[bodies["mirrored"] == 0]
         return scene.camera.in_frame(dets)
 
