@@ -2,7 +2,7 @@
 
     python -m benches.command [--seconds 3] [--rounds 1]
 
-Each clip's first frames are looped, forwards and backwards, until decoding them takes about `--seconds`.
+Each clip's first frames are looped, there and back, for a minute or until decoding takes `--seconds`.
 The command and both baselines run as processes of their own, in turn, and the best round is shown.
 Taking off the time for a single loop gives the speed without start-up, as for a long recording.
 """
@@ -26,7 +26,8 @@ from benches.data import DATA
 from fishtrack.simulate import Tank
 from fishtrack.video.demo import film
 
-TARGET = 0.7  # of the speed of decoding alone
+TARGET = 1.0  # of the speed of the OpenCV loop
+MINUTE = 1800  # frames
 HELP_TARGET = 0.3  # seconds
 LOOPED = 60  # frames
 REAL_CLIPS = ("zebrafish-8.avi", "zebrafish-14.mp4", "guppies-8.mp4", "planted-tank.mp4")
@@ -94,14 +95,14 @@ def clips(scratch: Path) -> Iterator[Path]:
 
 
 def time_command(scratch: Path, duration: float, rounds: int) -> None:
-    print(f"Frames a second, and the command's share of each baseline. The target is {TARGET:.0%}.")
+    print(f"Frames a second, and the command's share of each baseline. Target: {TARGET:.0%} of the first.")
     print(f"{'':30}{'frames':>8}{'fish':>6}{'track':>8}{'OpenCV read loop':>20}{'bare decoder':>20}")
     track = ("-m", "fishtrack.cli", "track", "-o", scratch / "results", "--overwrite")
     sides = (track, ("-c", READ_LOOP), ("-c", BARE_DECODER))
     short, long = scratch / "short.mp4", scratch / "long.mp4"
     for number, clip in enumerate(clips(scratch)):
         few = there_and_back(clip, short)
-        many = loop(short, long, round(few * max(duration / seconds(read_all, short), 2)))
+        many = loop(short, long, max(round(few * duration / seconds(read_all, short)), MINUTE))
         if number == 0:
             python(*track, long)  # fills Numba's cache
         times = [

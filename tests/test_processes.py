@@ -73,6 +73,17 @@ def test_cold_starts_at_once_fill_a_cache_that_notices_an_edited_callee(install)
     assert finish(probe(install)) == "0.25 False"
 
 
+def test_a_new_kernel_can_call_one_that_came_from_the_cache(install):
+    (install / "kernels.py").write_text(
+        "from fishtrack.kernels.jit import entry\n"
+        "@entry\ndef inner(x): return 2 * x\n"
+        "@entry\ndef outer(x): return inner(x) + 1\n"
+    )
+    script = "from kernels import *; print({}(3), len(inner.stats.cache_hits))"
+    runs = (start("-c", script.format(name), cwd=install, NUMBA_DISABLE_JIT=0) for name in ("inner", "outer"))
+    assert [*map(finish, runs)] == ["6 0", "7 1"]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the user's cache is found through XDG_CACHE_HOME")
 def test_a_read_only_install_uses_the_users_cache_or_none(install):
     # A file in the folder's place stops even root from writing there.

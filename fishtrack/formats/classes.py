@@ -1,5 +1,6 @@
 """Class numbers for files that name their classes."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,8 +17,8 @@ _MOST_NUMBERED = 100_000  # a class number above this is a species code, and no 
 
 
 def as_class_names(cells: NDArray[np.object_]) -> NDArray[np.object_]:
-    """A spreadsheet's no-break space, or a doubled one, must not make a second class."""
-    return each(lambda cell: " ".join(from_cell(cell).split()), cells)
+    """A spreadsheet's no-break space, or a doubled one, must not make a second class. Nor must 0.0 for 0."""
+    return each(lambda cell: re.sub(r"^(\d+)\.0$", r"\1", " ".join(from_cell(cell).split())), cells)
 
 
 def is_number(name: str) -> bool:

@@ -1,4 +1,5 @@
 import csv
+import io
 
 import numpy as np
 import pytest
@@ -33,6 +34,21 @@ def test_every_column_comes_back(tmp_path):
     assert (table.frame.tolist(), table.time.tolist(), table.id.tolist()) == ([3, 3], [0.1, 0.1], [1, 7])
     assert (table.class_name.tolist(), table.state.tolist()) == (["1", "0"], ["dead", "rotten tail"])
     assert (table.name.tolist(), table.filled.tolist()) == (["Nemo", ""], [False, True])
+
+
+def test_a_class_number_may_be_saved_with_a_point(tmp_path):
+    path = write(tmp_path / "tracks.csv", classes=None)
+    path.write_text(path.read_text().replace(",1,dead", ",1.0,dead"))
+    assert read_tracks(path).class_id.tolist() == [1, 0]
+
+
+def test_one_frame_at_a_time_is_written_as_a_table_is(tmp_path):
+    bodies = np.hstack((ROWS, [[1, 1, -0.0005, 12, 33], [1, 0, 0, 0.002, 0.52]]))
+    tracks = LabelledTracks(bodies, np.array(["dead", "a, b"]), np.array(["=1", "Némo"]))
+    one, other = io.StringIO(), io.StringIO()
+    TracksWriter(one, ["a", "b"]).write(3, 0.1, tracks)
+    TracksWriter(other, ["a", "b"]).write_table(TrackTable.gather([(3, 0.1, tracks)]))
+    assert one.getvalue() == other.getvalue()
 
 
 def with_bodies(path):

@@ -59,7 +59,7 @@ class Found(NamedTuple):
         return Found(self.blobs[kept], self.sample[kept], self.votes[kept], self.changed)
 
     def typical(self, values: Floats, quantile: float = 0.5) -> float:
-        """The value that has this share of the votes below it. `np.quantile` takes ten times as long."""
+        """The value that has this share of the votes below it. `np.quantile` is much slower."""
         order = values.argsort()
         below = self.votes[order].cumsum()
         return float(values[order[below.searchsorted(quantile * below[-1])]])
