@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from fishtrack.kernels.jit import entry, loop
-from fishtrack.kernels.records import Floats, Record, Records
+from fishtrack.kernels.records import Floats, Image, Record, Records
 from fishtrack_backends.background.bodies import Species
 
 _MOST_MIRRORS = 6
 _MOST_TRIALS = 600
 _MOST_FITTED = 12
 _LEAST_SAMPLES = 4  # that show an image in a mirror, for it to be one
+_LEAST_PLACES = 3  # squares of a fish's length
 _LEAST_SHARE = 0.6  # of the blobs behind a mirror, that must be images
 _FURTHEST = 8.0  # fish lengths between a fish and its image, for the pair to suggest a mirror
-_SLACK = 0.3  # fish lengths by which an image may be out of place, as it is through perspective
 _FADE = 0.125  # a frame, of the belief that a body is an image
 _FAINTER = 0.92  # of a fish's contrast
 
@@ -29,11 +29,12 @@ def find_mirrors(samples: Sequence[Records], species: Species) -> Floats:
     sample, starts = np.repeat(np.arange(len(samples)), sizes), np.cumsum([0, *sizes])
     mirrors: list[Floats] = []
     trials, is_free = _suggested(blobs, starts, species.length), np.ones(len(blobs), bool)
-    for _ in range(2):  # one pair gives only a rough line, so the best are fitted to all their pairs
-        sources = originals(blobs, starts, trials, species.length)
-        best = np.argsort(-(sources >= 0).sum(axis=1), kind="stable")[:_MOST_FITTED]
-        trials = np.vstack([trials, *(_fitted(trials[each], blobs, sources[each]) for each in best)])
     sources = originals(blobs, starts, trials, species.length)
+    for _ in range(2):  # one pair gives only a rough line, so the best are fitted to all their pairs
+        best = np.argsort(-(sources >= 0).sum(axis=1), kind="stable")[:_MOST_FITTED]
+        fitted = np.array([_fitted(trials[each], blobs, sources[each]) for each in best]).reshape(-1, 3)
+        trials = np.vstack([trials, fitted])
+        sources = np.vstack([sources, originals(blobs, starts, fitted, species.length)])
     is_behind = trials[:, :1] * blobs["x"] + trials[:, 1:2] * blobs["y"] > trials[:, 2:]
     is_image = sources >= 0
     is_likely = (is_image & is_behind).sum(axis=1) > _LEAST_SHARE * is_behind.sum(axis=1)
@@ -50,11 +51,22 @@ def find_mirrors(samples: Sequence[Records], species: Species) -> Floats:
             len(set(sample[is_behind[trial]])) < 0.75 * len(samples)
             and len(images) > 0.9 * is_behind[trial].sum()
         )
-        travels = np.hypot(np.ptp(image["x"]), np.ptp(image["y"])) > species.length
-        if travels and (is_fainter or is_one_sided) and len(mirrors) < _MOST_MIRRORS:
+        is_shown = _places_shown(blobs, sources[trial], trials[trial], species.length) >= _LEAST_PLACES
+        if is_shown and (is_fainter or is_one_sided) and len(mirrors) < _MOST_MIRRORS:
             mirrors.append(trials[trial])
             is_free[images] = is_free[sources[trial, images]] = False
     return np.array(mirrors).reshape(-1, 3)
+
+
+def _places_shown(blobs: Records, sources: np.ndarray, mirror: Floats, length: float) -> float:
+    """The places at which a mirror has images, times the share of the fish near it that have one.
+
+    Two fish that swim side by side for a while look like a fish and its image, but no other fish has one.
+    """
+    images, depths = blobs[sources >= 0], blobs["x"] * mirror[0] + blobs["y"] * mirror[1] - mirror[2]
+    near = np.flatnonzero((depths < 0) & (-depths < np.quantile(depths[sources >= 0], 0.8)))
+    places = {*zip(images["x"] // length, images["y"] // length, strict=True)}
+    return len(places) * np.count_nonzero(np.isin(near, sources)) / max(len(near), 1)
 
 
 def _suggested(blobs: Records, starts: np.ndarray, length: float) -> Floats:
@@ -101,19 +113,41 @@ def originals(blobs: Records, starts: np.ndarray, mirrors: Floats, length: float
 
 
 @entry
+def erase_images(frame: Image, empty: Image, boxes: Floats, mirrors: Floats, species: Species) -> None:
+    """Put the empty tank back where the mirrors show these boxes, so that an image joins no blob."""
+    for mirror in mirrors:
+        right, down, distance = mirror[0], mirror[1], mirror[2]
+        for box in boxes:
+            x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+            depth, across, high = distance - x * right - y * down, box[2] - x, box[3] - y
+            if depth + across * abs(right) + high * abs(down) < 2 * species.minor:  # none of it is in front
+                continue
+            slack = _slack(abs(depth), 4 * species.major)
+            across, high = across + slack, high + slack
+            image_x, image_y, reach = x + 2 * depth * right, y + 2 * depth * down, math.hypot(across, high)
+            for row in range(max(int(image_y - reach), 0), min(int(image_y + reach) + 1, len(frame))):
+                for column in range(
+                    max(int(image_x - reach), 0), min(int(image_x + reach) + 1, frame.shape[1])
+                ):
+                    behind = (column + 0.5) * right + (row + 0.5) * down - distance
+                    dx, dy = column + 0.5 - 2 * behind * right - x, row + 0.5 - 2 * behind * down - y
+                    if behind > 0 and abs(dx) < across and abs(dy) < high:
+                        frame[row, column] = empty[row, column]
+
+
+@entry
 def mark_images(bodies: Records, mirrors: Floats, length: float) -> int:
-    """Keep a body's `mirrored` over 0 while it is an image, and a few frames after. Returns how many are."""
+    """Keep a body's `mirrored` over 0 while it mimics a fish, and a few frames after. Returns how many are.
+
+    One that appears behind a mirror is at first taken for the image of a fish that is hidden.
+    """
     images = 0
     for body in bodies:
-        is_image = False
+        is_image = (body.age == 1 or body.mirrored > 0) and _mimics_a_fish(bodies, body, length)
+        body.mirrored = min(max(body.mirrored + (_FADE if is_image else -_FADE), 0.0), 1.0)
         for mirror in mirrors:
-            is_image |= _original(bodies, body, mirror, length) >= 0
-        if is_image:
-            body.mirrored = 1.0
-        elif (body.age == 1 or body.mirrored > 0) and _mimics_a_fish(bodies, body, length):
-            body.mirrored = min(body.mirrored + _FADE, 1.0)
-        else:
-            body.mirrored = max(body.mirrored - _FADE, 0.0)
+            if body.age == 1 and body.x * mirror[0] + body.y * mirror[1] > mirror[2]:
+                body.mirrored = 1.0
         images += body.mirrored > 0
     return images
 
@@ -161,17 +195,26 @@ def _is_turned_alike(fish: Record, image: Record, normal: float, most_twist: flo
 
 
 @loop
+def _slack(depth: float, length: float) -> float:
+    """The pixels by which perspective may put an image out of place, so far behind its mirror."""
+    return 0.3 * length + 0.15 * depth
+
+
+@loop
 def _original(others: Records, image: Record, mirror: Floats, length: float) -> int:
-    """Which of these blobs or bodies the mirror shows at the place of `image`, or -1."""
+    """Which of these blobs the mirror shows at the place of `image`, or -1."""
     depth = image.x * mirror[0] + image.y * mirror[1] - mirror[2]
-    slack = _SLACK * length + 0.15 * depth
+    slack = _slack(depth, length)
     if depth < -slack / 2:
         return -1
-    normal = math.atan2(mirror[1], mirror[0])
     for index, fish in enumerate(others):
         dx, dy = image.x - fish.x, image.y - fish.y
         across, along = dx * mirror[0] + dy * mirror[1], dy * mirror[0] - dx * mirror[1]
         is_placed = across > fish.minor and abs(along) < slack and abs(across - 2 * depth) < slack
-        if is_placed and image.area < 2.5 * fish.area and _is_turned_alike(fish, image, normal, 0.6):
+        if (
+            is_placed
+            and image.area < 2.5 * fish.area
+            and _is_turned_alike(fish, image, math.atan2(mirror[1], mirror[0]), 0.6)
+        ):
             return index
     return -1
