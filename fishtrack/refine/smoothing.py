@@ -71,8 +71,10 @@ def _smooth_runs(
     members, motions = np.empty(longest, np.int64), np.empty(longest + 1, filters.MOTION)
     # Numba frees an array after its last use, whatever records point into it: index these in the loop.
     box, seen = np.empty(1, BOX), np.empty(1, filters.MEASUREMENT)
-    # To each frame from the one before. All fish share them.
-    steps = [strides_between(recorded, max(f - 1, 0), f, model) for f in range(len(recorded.times))]
+    # To each frame from the one before. With a comprehension here, Numba drops the writes to `row` below.
+    steps = []
+    for frame in range(len(recorded.times)):
+        steps.append(strides_between(recorded, max(frame - 1, 0), frame, model))
     fish = summarise(recorded, links, ids, ids.max() + 1 if len(ids) else 0)
     for head in heads:
         length = _list_members(head, links, following, members)
