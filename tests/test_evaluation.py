@@ -149,3 +149,35 @@ def test_an_export_is_scored_on_the_frames_that_were_tracked(tmp_path, name, cap
     assert evaluate(truth, path) == (100, 100, 100, 0) and "one frame in 3" in caplog.text
     (tmp_path / "run.json").write_text('{"settings": {"every": 1}}')
     assert evaluate(truth, path).mota == 35
+
+
+def test_a_runs_folder_is_scored_with_its_corrections(tmp_path, caplog):
+    pytest.importorskip("av")
+    from fishtrack.video.run.corrected_files import write_tracks
+    from fishtrack.video.run.corrections import Corrections
+    from fishtrack.video.run.edits import Edit
+    from fishtrack.video.run.files import CORRECTED_TRACKS
+    from fishtrack.video.run.stored import sha256
+
+    run, suite = tmp_path / "runs" / "tank", tmp_path / "truth"
+    for folder in (run, suite / "tank" / "gt"):
+        folder.mkdir(parents=True)
+    write_mot(suite / "tank" / "gt" / "gt.txt", Boxes.from_frames(two_fish()))
+    swapped = [Tracks(np.c_[rows, np.ones(2), np.zeros((2, 2))]) for rows in two_fish(swap_at=6)]
+    write_tracks(run / "tracks.csv", TrackTable.gather([(n, n / 25, swapped[n]) for n in range(0, 10, 2)]))
+    (run / "run.json").write_text('{"settings": {"every": 2}}')
+    before = evaluate(two_fish(), run)
+    assert before.id_switches == 2 and not caplog.text
+
+    swap = Edit(kind="swap", fish=1, other=2, frame=6, digest=sha256(run / "tracks.csv"))
+    corrections = Corrections().adding(swap)
+    corrections.write(run)
+    for tracks in (run, run.parent):
+        assert evaluate_files(suite, tracks) == {"tank": (100, 100, 100, 0)}
+    assert "corrected, with 1 edit" in caplog.text
+    assert evaluate_files(suite, run / "tracks.csv") == {"tank": before}
+    write_tracks(run / CORRECTED_TRACKS, corrections.tracks(run))
+    assert evaluate(two_fish(), run / CORRECTED_TRACKS) == (100, 100, 100, 0)
+
+    corrections.undone().write(run)  # which leaves the last report's file behind
+    assert evaluate(two_fish(), run) == before

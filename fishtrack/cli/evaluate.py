@@ -18,7 +18,8 @@ def evaluate(
         Path,
         Argument(
             metavar="TRACKS",
-            help="Tracks: a file, a run's folder, or a folder with either for each sequence.",
+            help="Tracks: a file, a run's folder with its corrections, or a folder with either for each "
+            "sequence.",
         ),
     ],
     every: Annotated[

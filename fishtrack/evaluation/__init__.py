@@ -25,6 +25,8 @@ with needs_extra("eval"):
 # True and tracked together. TrackEval keeps over 20 tables of all pairs of ids, which take 200 MB here.
 _MOST_IDS_FOR_TRACKEVAL = 2000
 _FRAMES_THAT_SHOW_A_STEP = 10
+# As in fishtrack.video.run.files, which cannot be imported without a video extra.
+_TRACKS, _CORRECTIONS, _CORRECTED_TRACKS = "tracks.csv", "corrections.json", "tracks-with-corrections.csv"
 
 _log = logging.getLogger(__name__)
 
@@ -44,7 +46,8 @@ def evaluate(truth: Labelled, tracks: Labelled) -> Scores:
     """Score one sequence.
 
     Each argument is a file (any that `read_boxes` reads, or CVAT's), `Boxes`, or one item for each frame:
-    `Tracks`, anything else with `.xyxy` and `.id`, or rows of x1, y1, x2, y2, id.
+    `Tracks`, anything else with `.xyxy` and `.id`, or rows of x1, y1, x2, y2, id. `tracks` may also be a
+    run's folder, which is scored with its corrections.
 
     True boxes with a score of 0 are not scored. If such a box has one of MOT17's distractor
     classes, neither is the track that covers it.
@@ -67,7 +70,8 @@ def evaluate_files(
 
     Args:
         truth: a file, a folder with gt/gt.txt, or a folder of such folders.
-        tracks: a file or a folder with tracks.csv; or a folder with NAME.txt or NAME/tracks.csv for each.
+        tracks: a file or a run's folder; or a folder with NAME.txt or NAME/tracks.csv for each. A run's
+            folder is scored with its corrections, and a file as it is.
         every: score every Nth frame. By default, those that were tracked.
         first_frame: 0 or 1, the number of the first frame in the files of tracks, if they leave a doubt.
     """
@@ -86,22 +90,27 @@ def evaluate_files(
 
 
 def _find_tracks(tracks: Path, sequence: str, *, alone: bool) -> Path:
-    places = [tracks / f"{sequence}.txt", tracks / sequence / "tracks.csv"]
+    """A file, or a run's folder."""
+    places = [tracks / f"{sequence}.txt", tracks / sequence / _TRACKS]
     if alone:
-        places.insert(0, tracks / "tracks.csv")
+        places.insert(0, tracks / _TRACKS)
         if not tracks.is_dir():
             return tracks
     if found := next(filter(Path.is_file, places), None):
-        return found
+        return found.parent if found.name == _TRACKS else found
     raise InputError(f"no tracks for {sequence}: looked for {' and '.join(map(str, places))}")
 
 
 def _evaluate_pair(truth: Labelled, tracks: Path, every: int | None, first_frame: int | None) -> Scores:
+    corrected = None
+    if tracks.is_dir():
+        corrected, tracks = _corrected_tracks(tracks), tracks / _TRACKS
     run = _run_of(tracks, is_needed=every is None)
     if run and first_frame is None and tracks.name == EXPORTS["mot"].file:
         first_frame = 1
     stretch = run.stretch if run else SQUARE
-    true, found = _load(truth, "the ground truth", stretch), _load(tracks, "the tracks", stretch, first_frame)
+    true = _load(truth, "the ground truth", stretch)
+    found = _load(tracks if corrected is None else corrected, "the tracks", stretch, first_frame)
     # A format that always counts from 0 says nothing about how the other file counts.
     if true.first_frame == 0 and not true.is_from_0 and found.first_frame is None and len(found.boxes):
         raise InputError(
@@ -114,6 +123,19 @@ def _evaluate_pair(truth: Labelled, tracks: Path, every: int | None, first_frame
     return _score(true.boxes.every(every), found.boxes.every(every))
 
 
+def _corrected_tracks(folder: Path) -> Boxes | None:
+    """From the edits themselves: the file of corrected tracks is only as new as the last report."""
+    if not (folder / _CORRECTIONS).is_file():
+        return None
+    from fishtrack.video.run.corrections import Corrections
+
+    corrections = Corrections.read(folder)
+    if not corrections.changes:
+        return None
+    _log.warning(f"{folder} is scored as {corrections}. For the tracker's own, score {folder / _TRACKS}")
+    return corrections.tracks(folder)
+
+
 class _Run(NamedTuple):
     every: int
     stretch: Sequence[float]
@@ -122,7 +144,7 @@ class _Run(NamedTuple):
 def _run_of(tracks: Path, *, is_needed: bool) -> _Run | None:
     """The run that wrote these tracks, in whichever format."""
     path = tracks.with_name("run.json")
-    if tracks.name not in ("tracks.csv", *files_of(EXPORTS)) or not path.is_file():
+    if tracks.name not in (_TRACKS, _CORRECTED_TRACKS, *files_of(EXPORTS)) or not path.is_file():
         return None
     try:
         record = json.loads(path.read_bytes())
