@@ -47,8 +47,9 @@ class Sheet:
         self.path, self._rows = path, []
         self.setups: dict[str, Setup] = {}
         header, rows = _read_rows(path)
-        self.columns = [name for name in header if name and name not in (RECORDING, ARENA, SETUP)]
         known = _names_of(recordings)
+        header = _with_plate_as_recording(header, [cells for _, cells in rows], known)
+        self.columns = [name for name in header if name and name not in (RECORDING, ARENA, SETUP)]
         for line, cells in rows:
             values = dict(zip(header, cells, strict=False))
             recording = self._find(values.get(RECORDING, ""), known, line) if RECORDING in header else ""
@@ -72,9 +73,11 @@ class Sheet:
                 some = ", ".join([*arenas][:4]) + (", ..." if len(arenas) > 4 else "")
                 self._refuse(row.line, f"{recording} has no arena or well {row.arena!r}, only {some}")
             if lines.setdefault(arena, row.line) != row.line:
-                self._refuse(
-                    row.line, f"{f'{recording} {arena}'.strip()} has a row already, on line {lines[arena]}"
+                repeated = f"{f'{row.recording} {arena}'.strip()} has a row already, on line {lines[arena]}"
+                advice = (
+                    "" if row.recording else ". If the recordings differ, name each in a column recording"
                 )
+                self._refuse(row.line, repeated + advice)
             for name in [arena] if arena else arenas:
                 found.setdefault(name, {}).update({key: value for key, value in row.values.items() if value})
         return found
@@ -119,6 +122,17 @@ def _names_of(recordings: Mapping[str, Path]) -> dict[str, set[str]]:
         for way in (name, PurePosixPath(name).name, path.as_posix(), *ends):
             known.setdefault(_key(way), set()).add(name)
     return known | {name: {name} for name in recordings}
+
+
+def _with_plate_as_recording(header: list[str], rows: list[list[str]], known: Collection[str]) -> list[str]:
+    """A column `plate` stands in for a missing `recording`, or one plate's rows would go to all of them."""
+    headings = [name.casefold() for name in header]
+    if RECORDING in header or "plate" not in headings:
+        return header
+    place = headings.index("plate")
+    plates = {_key(cell) for cells in rows for cell in cells[place : place + 1] if cell}
+    is_remark = len(plates) < 2 and plates.isdisjoint(known)  # such as the make of every plate
+    return header if is_remark else [*header[:place], RECORDING, *header[place + 1 :]]
 
 
 def _read_rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:

@@ -26,6 +26,14 @@ def test_a_sheet_as_a_spreadsheet_saves_it(tmp_path, text):
     assert values(tmp_path, text) == {"A1": {"treatment": "Zoë", "dose": "0.5"}}
 
 
+def test_a_column_of_plates_names_the_recordings(tmp_path):
+    text = "Plate,Well,Treatment\n007,A1,drug\nday 1/a,A2,control\n"
+    assert values(tmp_path, text) == {"A1": {"treatment": "drug"}}
+    assert values(tmp_path, "plate,well,treatment\n007,A1,drug\n", "day 1/a") == {}
+    assert values(tmp_path, "plate,well\nflat,A1\n") == {"A1": {"plate": "flat"}}
+    assert values(tmp_path, "video,plate,well\n007,1,A1\n007,2,A2\n")["A2"] == {"plate": "2"}
+
+
 def test_a_well_s_row_adds_to_its_recording_s(tmp_path):
     found = values(tmp_path, "recording,well,treatment,age\n007,A2,drug,\n007,,control,5\n")
     assert found == {"A1": {"treatment": "control", "age": "5"}, "A2": {"treatment": "drug", "age": "5"}}
@@ -38,7 +46,8 @@ def test_a_well_s_row_adds_to_its_recording_s(tmp_path):
         ("recording,treatment\n008,a", "line 2: '008' is not among"),
         ("recording,treatment\na,a", "line 2: 'a' could be day 1/a or day 2/a"),
         ("recording,well,treatment\n007,A1,a\n,A2,b", "line 3: the row names no recording"),
-        ("well,treatment\nA1,a\nA01,b", "has a row already"),
+        ("well,treatment\nA1,a\nA01,b", "A1 has a row already, on line 2. If the recordings differ"),
+        ("plate,well,treatment\n1,A1,a\n2,A2,b", "line 2: '1' is not among"),
         ("well,treatment\nZ9,a", "line 2: 007 has no arena or well 'Z9'"),
         ("well,dose\nA1,0,5", "line 2: '5' is in a column that has no heading"),
         ("well,dose,dose\nA1,0,5", "two columns dose"),
