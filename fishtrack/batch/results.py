@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from fishtrack.batch.means import GroupMeans
 from fishtrack.batch.sheet import ARENA, RECORDING, TREATMENT
 from fishtrack.formats.cells import as_cell, from_cell
 from fishtrack.formats.table import as_number
@@ -14,11 +15,12 @@ from fishtrack.health.measures import EMPTY
 from fishtrack.report.groups import GroupPlots
 from fishtrack.report.tables import BINS, LINES, ZONES
 
-FILES = TABLE, PAGE = "batch-results.csv", "batch-report.html"
+FILES = TABLE, MEANS, PAGE = "batch-results.csv", "batch-groups.csv", "batch-report.html"
 
 Values = Mapping[str, Mapping[str, Mapping[str, str]]]  # the user's columns, by recording and arena
 _CORRECTIONS = "corrections"
 _KEYS = (ARENA, "id", "bin_start")
+_OF_MEANS = ("bin_start", "measure", "n", "mean", "sd")
 
 _log = logging.getLogger(__name__)
 
@@ -26,13 +28,13 @@ _log = logging.getLogger(__name__)
 def write_results(
     scratch: Path, output: Path, values: Values, columns: Sequence[str], corrected: Mapping[str, str]
 ) -> None:
-    """Write both files, from the results in `output` of the recordings in `values`.
+    """Write the files, from the results in `output` of the recordings in `values`.
 
     `corrected` says how, of those whose tracks are.
     """
     by = TREATMENT if TREATMENT in columns else next(iter(columns), RECORDING)
     by = next((name for name in columns if name.casefold() == "group" and by != TREATMENT), by)
-    plots, ours, readable = GroupPlots(by), dict.fromkeys(_KEYS), []
+    plots, means, ours, readable = GroupPlots(by), GroupMeans(), dict.fromkeys(_KEYS), []
     for recording, own in values.items():
         try:
             rows = [*_rows(output / recording)]
@@ -47,9 +49,9 @@ def write_results(
             if row["status"] != EMPTY:
                 arena = from_cell(row[ARENA])
                 group = recording if by == RECORDING else own.get(arena, {}).get(by, "")
-                plots.add(
-                    group, f"{recording}, {arena}, id {row['id']}", {k: as_number(v) for k, v in row.items()}
-                )
+                numbers = {name: as_number(cell) for name, cell in row.items()}
+                plots.add(group, f"{recording}, {arena}, id {row['id']}", numbers)
+                means.add(group, numbers)
 
     if corrected:
         ours[_CORRECTIONS] = None
@@ -66,7 +68,16 @@ def write_results(
                 file.write(
                     ",".join((as_cell(recording), as_cell(arena), *map(_number_or_text, cells))) + "\n"
                 )
+    _write_means(scratch / MEANS, by, means)
     (scratch / PAGE).write_text(plots.page(output.name, len(readable), [*corrected]), encoding="utf-8")
+
+
+def _write_means(path: Path, by: str, means: GroupMeans) -> None:
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        file.write(",".join((as_cell(f"sheet_{by}" if by in _OF_MEANS else by), *_OF_MEANS)) + "\n")
+        for group, start, measure, n, mean, sd in means.rows():
+            spread = "" if math.isnan(sd) else f"{sd:.7g}"
+            file.write(f"{_number_or_text(group)},{start:.7g},{as_cell(measure)},{n},{mean:.7g},{spread}\n")
 
 
 def _number_or_text(cell: str) -> str:

@@ -98,6 +98,25 @@ def test_the_plate_assay(lab, results):
     assert "D6: empty" in (lab / results / "report.html").read_text("utf-8")
 
 
+def test_the_table_by_treatment_sums_up_the_table_of_fish(lab):
+    fish = rows_of(lab / "plate-results" / "batch-results.csv")
+    groups = rows_of(lab / "plate-results" / "batch-groups.csv")
+    assert [*groups[0]] == ["treatment", "bin_start", "measure", "n", "mean", "sd"]
+    distances = {row["treatment"]: row for row in groups if row["measure"] == "distance_cm"}
+    assert {name: row["n"] for name, row in distances.items()} == {"control": "2", "PTZ": "2", "": "19"}
+    for name, row in distances.items():
+        own = [
+            float(each["distance_cm"])
+            for each in fish
+            if (each["treatment"], each["status"]) == (name, "moved")
+        ]
+        assert [float(row["mean"]), float(row["sd"])] == pytest.approx([np.mean(own), np.std(own, ddof=1)])
+    latency = [
+        row for row in rows_of(lab / "results" / "batch-groups.csv") if row["measure"] == "zone_top_latency_s"
+    ]
+    assert [(row["n"], row["sd"]) for row in latency] == [("1", "")] * 2  # the others never got there
+
+
 def test_a_batch_is_measured_again_without_tracking_unless_its_arenas_change(copy):
     command = "batch trials -o results --setup novel-tank.toml --sheet trials.csv --workers 1"
     text = Path("novel-tank.toml").read_text()
