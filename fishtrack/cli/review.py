@@ -33,3 +33,5 @@ def review(
     finally:
         if folder := server.unreported:
             echo(f"The corrections are saved. To bring the report up to date: fishtrack report {folder}")
+        if batch := server.stale_batch:
+            echo(f"The tables in {batch} lack the corrections until the same fishtrack batch is run again.")

@@ -10,13 +10,14 @@ from typing import Any
 from flask import Flask, Response, abort, jsonify, render_template, request, send_from_directory
 from werkzeug.serving import make_server
 
+from fishtrack.batch import SUMMARY
 from fishtrack.common.staging import numbered
 from fishtrack.errors import FishtrackError, InputError
 from fishtrack.report.recording import PAGE
 from fishtrack.review.conflict import ConflictError
 from fishtrack.review.run_review import RunReview
 from fishtrack.review.setup_review import SetupReview
-from fishtrack.video.run.files import CORRECTED_VIDEO, RECORD, VIDEO
+from fishtrack.video.run.files import CORRECTED_VIDEO, CORRECTIONS, RECORD, VIDEO
 
 _HOST = "127.0.0.1"
 _POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
@@ -44,6 +45,16 @@ class Server:
         """The run's folder, if its report lacks the latest edits."""
         review = self.review
         return review.folder if isinstance(review, RunReview) and not review.is_reported else None
+
+    @property
+    def stale_batch(self) -> Path | None:
+        """The folder of the batch that the run is in, if its tables are older than the latest edit."""
+        review = self.review
+        if not isinstance(review, RunReview) or not (edits := review.folder / CORRECTIONS).is_file():
+            return None
+        summaries = (folder / SUMMARY for folder in review.folder.resolve().parents)
+        summary = next(filter(Path.is_file, summaries), None)
+        return summary.parent if summary and summary.stat().st_mtime < edits.stat().st_mtime else None
 
     def serve(self) -> None:
         try:
@@ -139,6 +150,9 @@ def open_review(
         if (setup, output, model, fps) != (None,) * 4:
             raise InputError(f"{path} is tracked already, so it takes no option but --port")
         return Server(RunReview(path), port)
+    if (path / SUMMARY).is_file():
+        example = min((record.parent for record in path.rglob(RECORD)), default=path / "NAME")
+        raise InputError(f"{path} holds a batch: review one of its recordings, such as {example}")
     name = path.absolute().stem
     output = output or next(place for place in numbered(Path(f"{name}-results")) if not place.exists())
     file = setup or Path(f"{name}.toml")

@@ -122,8 +122,17 @@ def test_what_cannot_be_reviewed_is_named(original):
         open_review(original, fps=5)
 
 
+def test_a_batch_leads_to_one_of_its_runs(run):
+    (run.parent / "batch-summary.csv").touch()
+    with pytest.raises(InputError, match=r"holds a batch: .* such as .*out$"):
+        open_review(run.parent)
+
+
 @pytest.mark.skipif(os.name == "nt", reason="it sends a signal")
-def test_the_command_prints_its_address_and_says_what_is_left_to_do(run, web):
+@pytest.mark.parametrize("is_in_batch", [False, True])
+def test_the_command_prints_its_address_and_says_what_is_left_to_do(run, web, is_in_batch):
+    if is_in_batch:
+        (run.parent / "batch-summary.csv").touch()
     command = [sys.executable, "-m", "fishtrack.cli", "review", str(run), "--no-open"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -131,4 +140,5 @@ def test_the_command_prints_its_address_and_says_what_is_left_to_do(run, web):
             assert web.post(url + "edit", json={"given": {"kind": "delete", "fish": 1}}).ok
         finally:
             process.send_signal(signal.SIGTERM)
-        assert f"fishtrack report {run}" in process.stdout.read()
+        said = process.stdout.read()
+    assert f"fishtrack report {run}" in said and ("fishtrack batch" in said) == is_in_batch
