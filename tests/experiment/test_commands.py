@@ -1,4 +1,4 @@
-"""The commands of docs/experiments.md, on drawn footage."""
+"""The commands of docs/experiments.md and of the guide's plate assay, on drawn footage."""
 
 import re
 import shutil
@@ -17,7 +17,7 @@ from tests.experiment.scenes import darting, draw_fish, draw_plate, rows_of, wel
 from tests.outside import DOCS, snippet
 from tests.video.clips import encode
 
-PAGE = (DOCS / "experiments.md").read_text("utf-8")
+PAGES = "".join((DOCS / page).read_text("utf-8") for page in ("experiments.md", "guide.md"))
 TIME = np.arange(250) / 25
 MIDDLES = well_middles(24, 100)
 LARVAE = darting(np.random.default_rng(0), MIDDLES.ravel()[:23], 150, 28)  # D6 is empty
@@ -43,11 +43,11 @@ def lab(tmp_path_factory):
     shutil.copy(folder / "trials" / "monday.mp4", folder / "trials" / "tuesday.mp4")
     plate = draw_plate(MIDDLES, (640, 420))
     encode(folder / "plates" / "day-5.mp4", [draw_fish(plate, row, 16) for row in LARVAE])
-    for name, text in re.findall(r"```(?:toml|csv)\n# (\S+)\n(.*?)```", PAGE, re.DOTALL):
+    for name, text in re.findall(r"```(?:toml|csv)\n# (\S+)\n(.*?)```", PAGES, re.DOTALL):
         (folder / name).write_text(text)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        for command in re.findall(r"^    fishtrack (.*)", PAGE, re.MULTILINE):
+        for command in re.findall(r"^    fishtrack (.*)", PAGES, re.MULTILINE):
             run(command + " --workers 1" * command.startswith("batch"))
     return folder
 
@@ -98,9 +98,10 @@ def test_the_plate_assay(lab, results):
     assert "D6: empty" in (lab / results / "report.html").read_text("utf-8")
 
 
-def test_the_table_by_treatment_sums_up_the_table_of_fish(lab):
-    fish = rows_of(lab / "plate-results" / "batch-results.csv")
-    groups = rows_of(lab / "plate-results" / "batch-groups.csv")
+@pytest.mark.parametrize("results", ["assay", "plate-results"])
+def test_the_table_by_treatment_sums_up_the_table_of_fish(lab, results):
+    fish = rows_of(lab / results / "batch-results.csv")
+    groups = rows_of(lab / results / "batch-groups.csv")
     assert [*groups[0]] == ["treatment", "bin_start", "measure", "n", "mean", "sd"]
     distances = {row["treatment"]: row for row in groups if row["measure"] == "distance_cm"}
     assert {name: row["n"] for name, row in distances.items()} == {"control": "2", "PTZ": "2", "": "19"}
