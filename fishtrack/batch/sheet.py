@@ -66,7 +66,7 @@ class Sheet:
         found: dict[str, dict[str, str]] = {}
         lines: dict[str, int] = {}
         for row in sorted(
-            (row for row in self._rows if row.recording in (recording, "")), key=lambda row: row.arena
+            (row for row in self._rows if row.recording in (recording, "")), key=lambda row: bool(row.arena)
         ):
             arena = row.arena if row.arena in arenas else by_key.get(_key(row.arena), "")
             if row.arena and not arena:
