@@ -1,4 +1,4 @@
-"""The commands of docs/experiments.md, on drawn footage."""
+"""The commands of docs/experiments.md and of the guide's plate assay, on drawn footage."""
 
 import re
 import shutil
@@ -17,7 +17,7 @@ from tests.experiment.scenes import darting, draw_fish, draw_plate, rows_of, wel
 from tests.outside import DOCS, snippet
 from tests.video.clips import encode
 
-PAGE = (DOCS / "experiments.md").read_text("utf-8")
+PAGES = "".join((DOCS / page).read_text("utf-8") for page in ("experiments.md", "guide.md"))
 TIME = np.arange(250) / 25
 MIDDLES = well_middles(24, 100)
 LARVAE = darting(np.random.default_rng(0), MIDDLES.ravel()[:23], 150, 28)  # D6 is empty
@@ -43,11 +43,11 @@ def lab(tmp_path_factory):
     shutil.copy(folder / "trials" / "monday.mp4", folder / "trials" / "tuesday.mp4")
     plate = draw_plate(MIDDLES, (640, 420))
     encode(folder / "plates" / "day-5.mp4", [draw_fish(plate, row, 16) for row in LARVAE])
-    for name, text in re.findall(r"```(?:toml|csv)\n# (\S+)\n(.*?)```", PAGE, re.DOTALL):
+    for name, text in re.findall(r"```(?:toml|csv)\n# (\S+)\n(.*?)```", PAGES, re.DOTALL):
         (folder / name).write_text(text)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        for command in re.findall(r"^    fishtrack (.*)", PAGE, re.MULTILINE):
+        for command in re.findall(r"^    fishtrack (.*)", PAGES, re.MULTILINE):
             run(command + " --workers 1" * command.startswith("batch"))
     return folder
 
@@ -96,6 +96,26 @@ def test_the_plate_assay(lab, results):
         (n, row["arena"]) for n, row in enumerate(fish[:23], 1)
     }
     assert "D6: empty" in (lab / results / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("results", ["assay", "plate-results"])
+def test_the_table_by_treatment_sums_up_the_table_of_fish(lab, results):
+    fish = rows_of(lab / results / "batch-results.csv")
+    groups = rows_of(lab / results / "batch-groups.csv")
+    assert [*groups[0]] == ["treatment", "bin_start", "measure", "n", "mean", "sd"]
+    distances = {row["treatment"]: row for row in groups if row["measure"] == "distance_cm"}
+    assert {name: row["n"] for name, row in distances.items()} == {"control": "2", "PTZ": "2", "": "19"}
+    for name, row in distances.items():
+        own = [
+            float(each["distance_cm"])
+            for each in fish
+            if (each["treatment"], each["status"]) == (name, "moved")
+        ]
+        assert [float(row["mean"]), float(row["sd"])] == pytest.approx([np.mean(own), np.std(own, ddof=1)])
+    latency = [
+        row for row in rows_of(lab / "results" / "batch-groups.csv") if row["measure"] == "zone_top_latency_s"
+    ]
+    assert [(row["n"], row["sd"]) for row in latency] == [("1", "")] * 2  # the others never got there
 
 
 def test_a_batch_is_measured_again_without_tracking_unless_its_arenas_change(copy):
