@@ -115,21 +115,23 @@ class Clip:
 
 
 def report_clips():
-    print("| Clip | Count | Ids | Right: no frames / live / refined | In pieces | Names / wrong | Headings |")
-    print("|---" * 7 + "|")
+    print(
+        "| Clip | Count | Ids | Right, live / refined: no frames | With frames | In pieces | Names / wrong | Headings |"
+    )
+    print("|---" * 8 + "|")
     for name in CLIPS:
         clip = Clip(name)
         for count in (clip.count, None):
             order = np.arange(len(clip.frames))
             live, refined = clip.track(order, count)
             shares = (
-                right_ids(clip.labels, each)
-                for each in (clip.track(order, count, appearance=False)[1], live, refined)
+                " / ".join(f"{right_ids(clip.labels, each):.1f}" for each in both)
+                for both in (clip.track(order, count, appearance=False), (live, refined))
             )
             print(
                 f"| {name} | {count or ''} | {len(np.unique(np.vstack(refined)[:, 4]))} "
-                f"| {' / '.join(f'{share:.1f}' for share in shares)} "
-                f"| {np.mean([clip.in_pieces(count, seed) for seed in (10, 11, 12)]):.1f} "
+                f"| {' | '.join(shares)} "
+                f"| {np.mean([clip.in_pieces(count, seed) for seed in (30, 31, 32)]):.1f} "
                 "| {:.1f} / {:.1f} ".format(*clip.across_halves(count))
                 + f"| {right_headings(clip.labels, refined):.1f} |",
                 flush=True,

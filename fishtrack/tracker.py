@@ -237,6 +237,8 @@ def _refuse_misplaced(method: str, options: Mapping[str, Any]) -> None:
     """Say where an option belongs that is another tracker's, or another method's."""
     if "frame_rate" in options:
         raise OptionError("There is no option 'frame_rate': give it as fps=")
+    if method == "bytetrack" and "new_track_thresh" in options:
+        raise OptionError("There is no option 'new_track_thresh': a new track needs track_thresh + 0.1")
     for name in options.keys() - METHODS[method].OPTIONS.names():
         if owner := next((other for other, kind in METHODS.items() if name in kind.OPTIONS.names()), None):
             raise OptionError(f"There is no {method} option {name!r}. It belongs to the {owner} method")

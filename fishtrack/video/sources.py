@@ -114,4 +114,4 @@ def _open_folder(path: Path, fps: float | None) -> FrameSource | DetectionsFile:
             return ImageFiles(path, files, fps)
     if (detections := path / "det" / "det.txt").is_file():
         return DetectionsFile(detections, fps)
-    raise InputError(f"{path} holds no images")
+    raise InputError(f"{path} holds no images. To track each video in a folder, use fishtrack batch")
