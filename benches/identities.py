@@ -116,7 +116,7 @@ class Clip:
 
 def report_clips():
     print(
-        "| Clip | Count | Ids | Right, live / refined: no frames | With frames | In pieces | Names / wrong | Headings |"
+        "| Clip | Count | Ids | Live / refined, no frames | With frames | Pieces | Names / wrong | Headings |"
     )
     print("|---" * 8 + "|")
     for name in CLIPS:
