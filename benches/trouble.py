@@ -53,10 +53,28 @@ class Zebrafish(Footage):
 
     def dead(self, time, pace=np.inf):
         """It drifts a body length in `pace` seconds."""
-        image = self.at(time)
         if time < DEATH:
-            return image
-        warp = np.array([[1, 0, 150 + self.length * (time - DEATH) / pace], [0, 1, 170]], float)
+            return self.at(time)
+        return self._with_fish(time, 150 + self.length * (time - DEATH) / pace + 170j)
+
+    def carried(self, time, pace, turns):
+        """Round the tank, at a body length in `pace` seconds. If it `turns`, it keeps to its way."""
+        if time < DEATH:
+            return self.at(time)
+        way = np.exp(1j * self.length * (time - DEATH) / pace / 90)
+        moments = cv2.moments(self.shade[..., 0])
+        axis = np.exp(0.5j * np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]))
+        return self._with_fish(time, 260 + 170j + 90 * way, 1j * way / axis if turns else 1)
+
+    def on_its_side(self, time):
+        """It is there from the first frame, and is plumper and paler than any that swims."""
+        shape = np.zeros(self.empty.shape, np.float32)
+        cv2.ellipse(shape, ((150, 170), (0.8 * self.length, 0.3 * self.length), 20), (0.35,) * 3, cv2.FILLED)
+        return cv2.multiply(self.at(time), 1 - cv2.blur(shape, (3, 3)), dtype=cv2.CV_8U)
+
+    def _with_fish(self, time, place, turn=1 + 0j):
+        image, corner = self.at(time), place - turn * complex(*self.shade.shape[1::-1]) / 2
+        warp = np.array([[turn.real, -turn.imag, corner.real], [turn.imag, turn.real, corner.imag]], float)
         return cv2.multiply(image, 1 - cv2.warpAffine(self.shade, warp, image.shape[1::-1]), dtype=cv2.CV_8U)
 
     def nudged(self, time, pixels):
@@ -75,15 +93,19 @@ class Zebrafish(Footage):
         return cv2.putText(self.at(time), text, (30, 45), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (20, 20, 20), 2)
 
 
+def encode(path, images, fps, size):
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream("libx264", fps, {"preset": "ultrafast", "crf": "20"})
+        stream.width, stream.height = size
+        for frame in itertools.chain((av.VideoFrame.from_ndarray(each, "bgr24") for each in images), [None]):
+            file.mux(stream.encode(frame))
+
+
 def play(folder, footage, picture, seconds, **settings):
     """Watch one video. The folder's record goes on from any earlier one."""
     path = folder / "video.mp4"
-    with av.open(str(path), "w") as file:
-        stream = file.add_stream("libx264", footage.fps, {"preset": "ultrafast", "crf": "20"})
-        stream.height, stream.width = footage.frames[0].shape[:2]
-        images = (picture(index / footage.fps) for index in range(seconds * footage.fps))
-        for frame in itertools.chain((av.VideoFrame.from_ndarray(each, "bgr24") for each in images), [None]):
-            file.mux(stream.encode(frame))
+    images = (picture(index / footage.fps) for index in range(seconds * footage.fps))
+    encode(path, images, footage.fps, footage.frames[0].shape[1::-1])
     camera = {"source": str(path), **settings}
     Watch(make_config({"folder": str(folder), "cameras": {"Tank": camera}}), fast=True).run()
 
@@ -98,6 +120,12 @@ def scenes(fish):
     return {
         "drift-80": lambda: [(fish, lambda time: fish.dead(time, 80), 380, {})],
         "drift-240": lambda: [(fish, lambda time: fish.dead(time, 240), 380, {"count": 15})],
+        "carried-8": lambda: [(fish, lambda time: fish.carried(time, 8, False), 380, {})],
+        "carried-3": lambda: [(fish, lambda time: fish.carried(time, 3, False), 380, {})],
+        "carried-along-8": lambda: [(fish, lambda time: fish.carried(time, 8, True), 380, {})],
+        "dead-before": lambda: [(fish, fish.on_its_side, 70, {})],
+        "healthy": lambda: [(fish, fish.at, 70, {})],
+        "clock-no-count": lambda: [(fish, fish.with_clock, 70, {})],
         "nudge-5": lambda: [(fish, lambda time: fish.nudged(time, 5), 440, {})],
         "nudge-12": lambda: [(fish, lambda time: fish.nudged(time, 12), 440, {})],
         "restart": lambda: [(fish, fish.dead, 380, {}), (fish, lambda time: fish.dead(time + 380), 930, {})],

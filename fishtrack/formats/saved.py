@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fishtrack.errors import InputError
+from fishtrack.health.posture.marks import MARK, NO_MARKS
 
 FILE, FORMAT = "detections.npz", 1
 _PICTURE = "picture_"
@@ -39,12 +40,15 @@ class Saved(NamedTuple):
 class DetectionsWriter:
     """Takes one frame at a time, and keeps it on disk."""
 
-    def __init__(self, frames: IO[bytes], boxes: IO[bytes]) -> None:
-        self._frames, self._boxes = frames, boxes
+    def __init__(self, frames: IO[bytes], boxes: IO[bytes], marks: IO[bytes]) -> None:
+        self._frames, self._boxes, self._marks = frames, boxes, marks
 
     def write(self, frame: int, time: float, dets: NDArray[np.float64]) -> None:
         self._frames.write(pack("<qdq", frame, time, len(dets)))
         self._boxes.write(dets.astype(_BOX.base, copy=False).tobytes())
+
+    def write_marks(self, marks: NDArray[np.void]) -> None:
+        self._marks.write(marks.tobytes())
 
     def save(self, path: Path, about: dict[str, Any], pictures: Mapping[int, bytes] | None = None) -> None:
         """`pictures` are JPEGs of a few frames, by their number."""
@@ -54,7 +58,9 @@ class DetectionsWriter:
                     np.save(member, np.frombuffer(jpeg, np.uint8))
             with archive.open("about.npy", "w") as member:
                 np.save(member, json.dumps({"format": FORMAT, **about}))
-            for name, spool, row in (("frames", self._frames, _FRAME), ("boxes", self._boxes, _BOX)):
+            spools = [("frames", self._frames, _FRAME), ("boxes", self._boxes, _BOX)]
+            spools += [("marks", self._marks, MARK)] if self._marks.tell() else []
+            for name, spool, row in spools:
                 shape = (spool.tell() // row.itemsize, *row.shape)
                 header = {
                     "descr": np.lib.format.dtype_to_descr(row.base),
@@ -69,8 +75,12 @@ class DetectionsWriter:
 
 @contextmanager
 def spooled_detections(folder: Path) -> Iterator[DetectionsWriter]:
-    with TemporaryFile(dir=folder) as frames, TemporaryFile(dir=folder) as boxes:
-        yield DetectionsWriter(frames, boxes)
+    with (
+        TemporaryFile(dir=folder) as frames,
+        TemporaryFile(dir=folder) as boxes,
+        TemporaryFile(dir=folder) as marks,
+    ):
+        yield DetectionsWriter(frames, boxes, marks)
 
 
 def read_detections(path: str | Path) -> Saved:
@@ -93,6 +103,15 @@ def read_pictures(path: str | Path) -> dict[int, bytes]:
     with _opened(path) as (archive, _):
         names = [name for name in archive.files if name.startswith(_PICTURE)]
         return {int(name.removeprefix(_PICTURE)): archive[name].tobytes() for name in names}
+
+
+def read_marks(path: str | Path) -> NDArray[np.void]:
+    """What the pictures showed of the bodies. Most runs have no marks, and the first release kept none."""
+    with _opened(path) as (archive, _):
+        marks = archive["marks"] if "marks" in archive.files else NO_MARKS
+        if marks.dtype != MARK or marks.ndim != 1:
+            raise ValueError
+        return marks
 
 
 def sample_detections(

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -63,9 +64,8 @@ class AbnormalCount:
         self._sustain = sustain
         self._cases: list[_Case] = []  # oldest first
 
-    def update(self, tracks: Tracks, seconds: float) -> dict[str, list[int]]:
-        """Return the ids in each abnormal state."""
-        states = tracks.state
+    def update(self, tracks: Tracks, states: NDArray[np.str_], seconds: float) -> dict[str, list[int]]:
+        """Return the ids in each abnormal state. `states` has one for each track."""
         rows = np.flatnonzero((states != HEALTHY) & (states != UNKNOWN) & ~tracks.filled)
         met = self._meet(tracks.id[rows].tolist(), states[rows].tolist(), tracks.xyxy[rows], seconds)
         found = defaultdict(list)
@@ -126,14 +126,13 @@ class MotionlessCount:
         self._rests = np.zeros(0, REST)  # oldest first
 
     def update(
-        self, ids: NDArray[np.int64], boxes: NDArray[np.float64], seconds: float
+        self, ids: NDArray[np.int64], boxes: NDArray[np.float64], seconds: float, carried: Sequence[int] = ()
     ) -> tuple[int, NDArray[np.bool_]]:
-        """Return how many such places there are, and which of the boxes lie on one."""
+        """Return how many such places there are, and which of the boxes lie on one. `carried` are ids."""
         self._clock += seconds
         rests, rest_of = np.append(self._rests, np.zeros(len(ids), REST)), np.empty(len(ids), np.int64)
-        follow_places(
-            rests, len(self._rests), ids, np.ascontiguousarray(boxes), self._clock, seconds, rest_of
-        )
+        boxes, is_carried = np.ascontiguousarray(boxes), np.equal.outer(ids, carried).any(axis=1)
+        follow_places(rests, len(self._rests), ids, boxes, is_carried, self._clock, seconds, rest_of)
         rests["held"] = np.minimum(rests["held"], _LEEWAY * self._patience)
         self._rests, is_still = rests[rests["held"] > 0], rests["held"] >= self._patience
         return int(is_still.sum()), is_still[rest_of]
@@ -156,10 +155,14 @@ class Swimming:
         self.idle_for, self._clock = math.inf, 0.0
         self._starts: dict[int, tuple[complex, float]] = {}  # where each id was a while ago, and when
 
-    def update(self, ids: list[int], boxes: NDArray[np.float64], seconds: float) -> None:
+    def update(
+        self, ids: list[int], boxes: NDArray[np.float64], seconds: float, carried: Sequence[int]
+    ) -> None:
         self._clock, self.idle_for = self._clock + seconds, self.idle_for + seconds
         oldest = self._clock - _SWIM_SECONDS
-        self._starts = {fish: start for fish, start in self._starts.items() if start[1] >= oldest}
+        self._starts = {
+            fish: start for fish, start in self._starts.items() if start[1] >= oldest and fish not in carried
+        }
         for fish, centre, length in zip(ids, *_centres_and_lengths(boxes), strict=True):
             if abs(centre - self._starts.setdefault(fish, (centre, self._clock))[0]) > _SWIM * length:
                 self.idle_for = 0.0

@@ -23,8 +23,10 @@ from fishtrack.health.counts import (
     UsualCount,
     count_apart,
 )
-from fishtrack.health.signs import MOTIONLESS
-from fishtrack.health.states import DEAD, HEALTHY, TURNED_OVER, is_disease
+from fishtrack.health.posture.postures import Postures
+from fishtrack.health.signs import MOTIONLESS, OFF_BALANCE
+from fishtrack.health.states import DEAD, HEALTHY, TURNED_OVER, is_disease, is_down
+from fishtrack.kernels.records import Image
 from fishtrack.tracks import UNKNOWN, Tracks
 
 MISSING, TOO_MANY = "missing", "too many"
@@ -40,17 +42,17 @@ class AlertRules(Options):
     """How long something must last, in seconds of a usable picture."""
 
     sustain: float = option(14.0, 0.1, 86400)
-    """Dead or turned over. A disease needs eight times as long."""
+    """Dead, turned over or off balance. A disease needs eight times as long."""
     motionless_after: float = option(300.0, 0.1, 86400)
     missing_after: float = option(300.0, 0.1, 86400)
     clear_after: float = option(600.0, 0.1, 86400)
     """Without the sign, before its episode is over and a new one can begin."""
     too_many: int | None = option(None, 1)
-    """This many dead, diseased, turned-over or motionless fish together are an episode of their own."""
+    """This many fish with any sign but absence, all at once, are an episode of their own."""
 
 
 class Change(NamedTuple):
-    """An episode's `level` rose, which is an alert, or fell. Of its `count` fish, `ids` are known."""
+    """An episode's `level` rose, which as a rule is an alert, or fell. `ids` are among its `count` fish."""
 
     kind: str
     level: int
@@ -94,9 +96,10 @@ class Episodes:
         ignore: Kinds that raise no alert of their own.
         levels: The episodes that were open when an earlier run ended.
         usual: The number of fish that it had learnt.
+        has_pictures: Whether `update` will get them, so that postures can be judged.
 
     Attributes:
-        unwell: How many fish are dead, diseased, turned over or motionless now.
+        unwell: How many fish are dead, diseased, turned over, off balance or motionless now.
         still: The boxes of the motionless ones, at the latest check.
         found_again: The boxes of other fish that were motionless and are still there. The caller sets it.
     """
@@ -110,6 +113,7 @@ class Episodes:
         ignore: Collection[str] = (),
         levels: Mapping[str, int] | None = None,
         usual: UsualCount | None = None,
+        has_pictures: bool = False,
     ) -> None:
         self._rules, self._count, self._ignore = rules, count, ignore
         waits = {
@@ -119,6 +123,9 @@ class Episodes:
         }
         if sees_every_fish(states) and MOTIONLESS not in ignore:
             waits[MOTIONLESS] = rules.motionless_after
+        self._sees_postures = has_pictures and sees_every_fish(states)
+        if self._sees_postures and OFF_BALANCE not in ignore:
+            waits[OFF_BALANCE] = rules.sustain
         if rules.too_many:
             waits[TOO_MANY] = max(waits.values(), default=0)
         if sees_every_fish(states):
@@ -157,20 +164,29 @@ class Episodes:
     def suspected(self) -> dict[str, int]:
         """How many fish show each sign that has no episode, as it has not lasted long enough."""
         counts = {MOTIONLESS: self._motionless.lately, MISSING: self._missing_count.lately}
-        counts |= self._abnormal.lately
+        counts |= {OFF_BALANCE: self._off_balance.lately.total(), **self._abnormal.lately}
         counts = {kind: count for kind, count in counts.items() if count and kind in self.by_kind}
         return {kind: count for kind, count in counts.items() if not self.by_kind[kind].level}
+
+    @property
+    def knows_balance(self) -> bool:
+        """Whether it has learnt how these fish hold themselves."""
+        return self._postures.is_learnt
 
     def forget(self) -> None:
         """Drop the evidence, as for a new view or a new day. Open episodes stay open."""
         self._abnormal = AbnormalCount(self._rules.sustain)
+        self._postures, self._off_balance = Postures(), AbnormalCount(self._rules.sustain)
         self._motionless = MotionlessCount(self._rules.motionless_after)
         self._missing_count = MissingCount(self._count, self._rules.missing_after, self.usual)
         self._dead: deque[NDArray[np.float64]] = deque(maxlen=_CHECKS)  # where they lay lately
         self.unwell, self.still, self.found_again = 0, np.empty((0, 4)), np.empty((0, 4))
 
-    def update(self, tracks: Tracks, time: float) -> list[Change]:
+    def update(self, tracks: Tracks, time: float, image: Image | None = None) -> list[Change]:
         """Take in a frame's tracks, at `time` seconds."""
+        if self._sees_postures and image is not None:
+            self._postures.see(0, time, image, tracks)
+            self._postures.weigh()
         if time - self._time < self._rules.sustain / _CHECKS:
             return []
         seconds, self._time = min(time - self._time, self._rules.sustain / _FEWEST_CHECKS), time
@@ -181,21 +197,33 @@ class Episodes:
                     self._notice_another_death(episode, tracks.xyxy[np.isin(tracks.id, ids)])
                 level = count >= (self._rules.too_many or math.inf) if kind == TOO_MANY else count
                 if step := episode.update(int(level), seconds):
-                    changes.append(Change(kind, episode.level, step > 0, count, ids))
+                    is_news = step > 0 and not (kind == MOTIONLESS and self._were_told(count, ids))
+                    changes.append(Change(kind, episode.level, is_news, count, ids))
         return changes
+
+    def _were_told(self, count: int, still: list[int]) -> bool:
+        """Whether the motionless fish are those of an alert for their balance. A death gives one alert."""
+        told = self.by_kind[OFF_BALANCE].level if OFF_BALANCE in self.by_kind else 0
+        return count <= min(told, len({*still} & {*self._postures.off_balance}))
 
     def _counts(self, tracks: Tracks, seconds: float) -> Iterator[tuple[str, int, list[int]]]:
         """Each kind, the number of fish, and the ids that are known."""
-        suspects, is_seen = self._abnormal.update(tracks, seconds), ~tracks.filled
+        suspects, is_seen = self._abnormal.update(tracks, tracks.state, seconds), ~tracks.filled
+        could_swim, carried = is_seen & ~is_down(tracks.state), self._postures.carried
+        if OFF_BALANCE in self.by_kind:
+            is_off = could_swim & np.equal.outer(tracks.id, self._postures.off_balance).any(axis=1)
+            found = self._off_balance.update(tracks, np.where(is_off, TURNED_OVER, UNKNOWN), seconds)
+            suspects[OFF_BALANCE] = found.get(TURNED_OVER, [])
         for state in self.by_kind:
             if state not in (MOTIONLESS, MISSING, TOO_MANY):
                 yield state, len(suspects.get(state, ())), suspects.get(state, [])
         unwell = {fish for ids in suspects.values() for fish in ids}
-        self._swimming.update(tracks.id[is_seen].tolist(), tracks.xyxy[is_seen], seconds)
+        self._swimming.update(tracks.id[is_seen].tolist(), tracks.xyxy[is_seen], seconds, carried)
         out_of_view = 0
         if MOTIONLESS in self.by_kind:
-            could_swim = is_seen & (tracks.state != DEAD) & (tracks.state != TURNED_OVER)
-            count, is_still = self._motionless.update(tracks.id[could_swim], tracks.xyxy[could_swim], seconds)
+            count, is_still = self._motionless.update(
+                tracks.id[could_swim], tracks.xyxy[could_swim], seconds, carried
+            )
             still = tracks.id[could_swim][is_still].tolist()
             self.still = tracks.xyxy[could_swim][is_still]
             counted = np.concatenate((self.still, tracks.xyxy[is_seen & ~could_swim]))

@@ -1,7 +1,8 @@
 """The one rule for immobility, which the report applies to each id and the watch to each place.
 
 A fish rests until it swims: it leaves its spot, or turns on it. The spot drifts and turns with the fish, as
-slowly as a current carries a dead one. Lengths are in body lengths, and times in seconds.
+slowly as a gentle current carries a dead one, and at any pace while the picture shows that the body is
+carried. Lengths are in body lengths, and times in seconds.
 """
 
 import math
@@ -15,12 +16,14 @@ _TURN, _SPIN = 0.4, 0.03  # radians that make another posture, and radians a sec
 _SAME_LENGTH = 0.2  # a box whose diagonal changes by more has not turned: it is part of a fish, or two
 _SAME_PLACE = 0.1  # from the spot's centre, within which a fish under a new id is the one that rested
 _DISTURBANCE = 2.0  # a fish that swims over a motionless one can drag its box away for this long
+_CARRIED_OFF = 2.5  # from its spot, within which a carried fish is found again after a disturbance
 _HIDDEN_COST = 3  # seconds lost for each that a spot is empty, so it must be taken 3/4 of the time
 
 # `slant` is the angle of the box's diagonal. The rest began at `since` and was seen for `held` seconds.
 # The fish, whose id was `id`, was last on the spot at `inside_at`, and `has_left` if that id swam since.
 REST = record(
-    id=int, has_left=int, **dict.fromkeys(("x", "y", "length", "slant", "since", "inside_at", "held"), float)
+    **dict.fromkeys(("id", "has_left", "was_carried"), int),
+    **dict.fromkeys(("x", "y", "length", "slant", "since", "inside_at", "held"), float),
 )
 
 
@@ -28,6 +31,14 @@ REST = record(
 def begin_rest(rest: Record, box: Floats, time: float) -> None:
     rest.x, rest.y, rest.length, rest.slant = _posture(box)
     rest.since, rest.inside_at, rest.held, rest.has_left = time, time, 0.0, 0
+    rest.was_carried = 0
+
+
+@loop
+def carry_rest(rest: Record, box: Floats) -> None:
+    """Take the spot along with a fish that a current carries."""
+    rest.x, rest.y, rest.length, rest.slant = _posture(box)
+    rest.has_left, rest.was_carried = 0, 1
 
 
 @loop
@@ -59,7 +70,14 @@ def has_swum(rest: Record, time: float) -> bool:
 
 @entry
 def follow_places(
-    rests: Records, known: int, ids: Integers, boxes: Floats, time: float, seconds: float, rest_of: Integers
+    rests: Records,
+    known: int,
+    ids: Integers,
+    boxes: Floats,
+    is_carried: Records,
+    time: float,
+    seconds: float,
+    rest_of: Integers,
 ) -> None:
     """Give one frame's boxes to the `known` first rests, the oldest first. An id may change.
 
@@ -76,8 +94,12 @@ def follow_places(
             is_free = rest_of[row] < 0 and gap < least and is_on_spot(rest, boxes[row])
             if is_free and (ids[row] == rest.id or _is_same_pose(rest, boxes[row])):
                 nearest, least = row, gap
+        if nearest < 0:
+            nearest = _carried_off(rest, ids, boxes, is_carried, rest_of)
         if nearest >= 0:
             rest_of[nearest] = place
+            if is_carried[nearest]:
+                carry_rest(rest, boxes[nearest])
             # Under another id it may be a fish that never left, whose id a passer-by took.
             if rest.has_left and ids[nearest] == rest.id:
                 begin_rest(rest, boxes[nearest], time)
@@ -91,6 +113,18 @@ def follow_places(
             rest_of[row], rest = known + row, rests[known + row]
             begin_rest(rest, boxes[row], time)
             rest.id, rest.held = ids[row], seconds
+
+
+@loop
+def _carried_off(rest: Record, ids: Integers, boxes: Floats, is_carried: Records, rest_of: Integers) -> int:
+    """The nearest free box that a current may have taken off the spot, or -1."""
+    nearest, least = -1, _CARRIED_OFF * rest.length
+    for row in range(len(ids)):
+        if is_carried[row] and rest_of[row] < 0 and (rest.was_carried or ids[row] == rest.id):
+            x, y, _, _ = _posture(boxes[row])
+            if (gap := math.hypot(x - rest.x, y - rest.y)) < least:
+                nearest, least = row, gap
+    return nearest
 
 
 @loop

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fishtrack.health.immobility import REST, begin_rest, has_swum, hold_rest, is_on_spot
+from fishtrack.health.immobility import REST, begin_rest, carry_rest, has_swum, hold_rest, is_on_spot
 from fishtrack.health.immobility import SPOT as SPOT
 from fishtrack.kernels.boxes import BOX, centre, moved_by, place, size
 from fishtrack.kernels.jit import entry, loop
@@ -19,7 +19,7 @@ _ROUNDING = 1e-4  # of a sum of frame times
 _STAY = record(x=float, y=float, held=float, counted=float)
 SWIMMER = record(
     id=np.int64,
-    **dict.fromkeys(("last_seen", "boxes", "length", "heading"), float),
+    **dict.fromkeys(("last_seen", "boxes", "length", "heading", "carried_until", "off_balance_until"), float),
     moved=np.int64,
     first=BOX,
     stride=_STAY,
@@ -31,16 +31,30 @@ MOVE = record(
     **dict.fromkeys(("length", "seen", "distance", "still", "heading", "resting_since"), float),
     moved=np.int64,
     is_still=np.int64,
+    off_balance=np.int64,
 )
 
 
 @entry
 def follow_boxes(
-    swimmers: Records, places: Integers, times: Floats, boxes: Floats, longest_gap: float, moves: Records
+    swimmers: Records,
+    places: Integers,
+    times: Floats,
+    boxes: Floats,
+    holds: Records,
+    longest_gap: float,
+    moves: Records,
 ) -> None:
-    """Fill `moves` for boxes in order of frame. Each box's fish is `swimmers[places[row]]`."""
+    """Fill `moves` for boxes in order of frame. Each box's fish is `swimmers[places[row]]`.
+
+    `holds` has a HOLD for each box: what the picture showed of its body.
+    """
     for row in range(len(places)):
-        _advance(swimmers[places[row]], times[row], boxes[row], longest_gap, moves[row])
+        fish, time, hold = swimmers[places[row]], times[row], holds[row]
+        fish.carried_until = max(fish.carried_until, time + hold.carried)
+        fish.off_balance_until = max(fish.off_balance_until, time + hold.off_balance)
+        moves[row].off_balance = time < fish.off_balance_until
+        _advance(fish, time, boxes[row], longest_gap, moves[row])
 
 
 @entry
@@ -88,6 +102,8 @@ def _advance(fish: Record, time: float, box: Floats, longest_gap: float, move: R
     else:
         move.still = _hold(stride, move.seen)
 
+    if time < fish.carried_until:
+        carry_rest(rest, box)
     if is_on_spot(rest, box):
         hold_rest(rest, box, time, move.seen)
     elif has_swum(rest, time):

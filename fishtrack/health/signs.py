@@ -7,11 +7,11 @@ import numpy as np
 
 from fishtrack.health.measures import Measures, ratio
 from fishtrack.health.movement import MOTIONLESS_AFTER
-from fishtrack.health.states import HEALTHY, by_priority
+from fishtrack.health.states import DEAD, HEALTHY, TURNED_OVER, by_priority
 from fishtrack.kernels.records import Floats, Integers, Records
 from fishtrack.tracks import UNKNOWN
 
-MOTIONLESS, SLOWED = "motionless", "slowed"
+OFF_BALANCE, MOTIONLESS, SLOWED = "off balance", "motionless", "slowed"
 LEAST_STATE = 1.0  # seconds in a state, or half of a shorter recording
 WINDOW = 32.0  # seconds over which activity is compared; a power of two, as the bins are
 FAR_BELOW = 0.3
@@ -22,7 +22,7 @@ class Sign(NamedTuple):
     """One thing that was seen of one fish, however often.
 
     Attributes:
-        kind: a health state, `MOTIONLESS` or `SLOWED`.
+        kind: a health state, `OFF_BALANCE`, `MOTIONLESS` or `SLOWED`.
         is_state: whether the detector's classes gave it.
         start, end: when it was first and last seen.
         seconds: how long it lasted in all.
@@ -48,6 +48,10 @@ def find_signs(measures: Measures) -> list[Sign]:
         if state not in (UNKNOWN, HEALTHY):
             found = _for_each_fish(entries[entries["state"] == states.index(state)], state, is_state=True)
             signs += [sign for sign in found if sign.seconds >= min(LEAST_STATE, measures.log.duration / 2)]
+    classed = [sign.id for sign in signs if sign.kind in (DEAD, TURNED_OVER)]
+    signs += _for_each_fish(
+        entries[(entries["off_balance"] > 0) & ~np.isin(entries["id"], classed)], OFF_BALANCE
+    )
     resting = _for_each_fish(entries[entries["motionless"] > 0], MOTIONLESS)
     slowed = _for_each_fish(entries[_is_slow(measures)], SLOWED)
     # A fish that has stopped has also slowed, and is listed once.

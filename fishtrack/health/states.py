@@ -3,6 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fishtrack.common.inputs import ClassNames, class_list
 from fishtrack.common.options import OptionError, check_choice
 from fishtrack.tracks import UNKNOWN
@@ -55,6 +58,11 @@ def by_priority(states: Sequence[str]) -> list[str]:
     """The distinct states, from unknown up to the gravest. A user's own states rank with rotten tail."""
     rank = {UNKNOWN: 0, HEALTHY: 1, TURNED_OVER: 3, DEAD: 4}
     return sorted(dict.fromkeys([UNKNOWN, *states]), key=lambda state: rank.get(state, 2))
+
+
+def is_down(states: NDArray[np.str_]) -> NDArray[np.bool_]:
+    """Whether each fish is classed as one that cannot swim."""
+    return (states == DEAD) | (states == TURNED_OVER)
 
 
 def is_disease(state: str) -> bool:

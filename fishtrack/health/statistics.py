@@ -10,6 +10,7 @@ from fishtrack.common.columns import TrackTable
 from fishtrack.common.id_table import IdTable
 from fishtrack.health.arena import Arena
 from fishtrack.health.movement import MOTIONLESS_AFTER, MOVE, SWIMMER, find_nearest, follow_boxes
+from fishtrack.health.posture.marks import NO_MARKS, holds_of
 from fishtrack.kernels.records import Floats, Integers, Records, record
 
 MOST_BINS = 256
@@ -23,7 +24,7 @@ _ROUNDING = 1e-6  # seconds that are added, so that a time that was rounded in a
 _KNOWN_FOR_EACH_UNKNOWN = 3  # headings, in a frame whose polarisation counts
 
 # One fish, in one bin of time and one state. `frame`, `time` and `box` are of its first box there.
-_KEYS = ("id", "bin", "state", "motionless")
+_KEYS = ("id", "bin", "state", "motionless", "off_balance")
 _SUMS = ("boxes", "diagonals", "seen", "distance", "still", "near", "moved")
 ENTRY = record(
     **dict.fromkeys((*_KEYS, "frame"), np.int64),
@@ -54,6 +55,7 @@ class Statistics:
         cover: the boxes of an early frame that shows as many fish as any.
         arena_of: the name of each id's arena, if there are `arenas`.
         left_out: the ids that are not in `group`.
+        marks: what the pictures showed of the bodies. Set it before the first `add`.
     """
 
     def __init__(
@@ -81,6 +83,7 @@ class Statistics:
         self.paths_since = 0.0
         self.cover: TrackTable | None = None
         self.left_out: Integers = np.zeros(0, np.int64)
+        self.marks = NO_MARKS
         self._table = IdTable(SWIMMER, _ABSENT_KEPT)
         self._frame, self._time = -every, -frame_time
 
@@ -166,7 +169,8 @@ class Statistics:
         ids, which = np.unique(tracks.id, return_inverse=True)
         places, moves = table.places(ids)[which], np.zeros(len(tracks), MOVE)
         times, boxes = np.ascontiguousarray(tracks.time), np.ascontiguousarray(tracks.xyxy)
-        follow_boxes(table.records, places, times, boxes, longest_gap(self.frame_time), moves)
+        holds = holds_of(tracks, self.marks)
+        follow_boxes(table.records, places, times, boxes, holds, longest_gap(self.frame_time), moves)
         return moves
 
     def _bins(self, times: Floats) -> Integers:
@@ -199,7 +203,7 @@ class Statistics:
         new["start"] = np.fmin(moves["resting_since"], tracks.time)
         new["box"], new["boxes"], new["near"] = tracks.xyxy, 1, is_near * moves["seen"]
         new["diagonals"] = np.hypot(*(tracks.xyxy[:, 2:] - tracks.xyxy[:, :2]).T)
-        for name in ("seen", "distance", "still", "moved"):
+        for name in ("seen", "distance", "still", "moved", "off_balance"):
             new[name] = moves[name]
         self.entries = _merged(np.concatenate((self.entries, _merged(new))))
 

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import cv2
 import numpy as np
@@ -23,7 +24,7 @@ from fishtrack.health.episodes import (
     Episodes,
     sees_every_fish,
 )
-from fishtrack.health.signs import MOTIONLESS
+from fishtrack.health.signs import MOTIONLESS, OFF_BALANCE
 from fishtrack.health.states import DEAD, ROTTEN_TAIL, TURNED_OVER, states_of
 from fishtrack.monitor.camera import STALL
 from fishtrack.monitor.config import TankConfig, blaming
@@ -32,6 +33,7 @@ from fishtrack.monitor.events import CAMERA_KINDS, FAULT, UNFIT, Event, headline
 from fishtrack.monitor.image_quality import DARK, FROZEN, OFFLINE, VIEW_STATES, WATCHED, ImageQuality, Light
 from fishtrack.monitor.snapshots import snapshot_of
 from fishtrack.monitor.still_fish import StillFish, Template
+from fishtrack.monitor.unexplained import has_unexplained_body
 from fishtrack.tracks import Tracks
 from fishtrack.video.frames import Frame, Image
 from fishtrack.video.pipeline import take_step
@@ -45,7 +47,19 @@ _MOST_NAMED = 10
 _WARM_UP_FRAMES = 33  # frames, for a detector that learns its scene
 _EVERYWHERE = (0, 0, math.inf, math.inf)
 _NO_TRACKS = Tracks(np.empty((0, 8)))
-_KINDS = (DEAD, TURNED_OVER, ROTTEN_TAIL, "diseased", MOTIONLESS, MISSING, TOO_MANY, FROZEN, DARK, UNFIT)
+_KINDS = (
+    DEAD,
+    TURNED_OVER,
+    ROTTEN_TAIL,
+    "diseased",
+    OFF_BALANCE,
+    MOTIONLESS,
+    MISSING,
+    TOO_MANY,
+    FROZEN,
+    DARK,
+    UNFIT,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -98,7 +112,13 @@ class CameraWorker:
         )
         rules = AlertRules(**{name: getattr(config, name) for name in AlertRules.names()})
         self._fish = Episodes(
-            rules, states, count=config.count, ignore=config.ignore, levels=levels, usual=usual
+            rules,
+            states,
+            count=config.count,
+            ignore=config.ignore,
+            levels=levels,
+            usual=usual,
+            has_pictures=True,
         )
         self._sees_every_fish, self._is_unfit = sees_every_fish(states), False
         self._still_fish = StillFish(templates if (levels or {}).get(MOTIONLESS) else ())
@@ -141,7 +161,11 @@ class CameraWorker:
 
     @property
     def watched_for(self) -> list[str]:
-        return [*(kind for kind in self.levels if kind not in CAMERA_KINDS), "camera trouble"]
+        names = {} if self._fish.knows_balance else {OFF_BALANCE: f"{OFF_BALANCE} (still learning)"}
+        return [
+            *(names.get(kind, kind) for kind in self.levels if kind not in CAMERA_KINDS),
+            "camera trouble",
+        ]
 
     @property
     def usual(self) -> UsualCount:
@@ -163,12 +187,27 @@ class CameraWorker:
         doubts = [f"{headline(kind, count)} just now" for kind, count in self._fish.suspected.items()]
         if self._fish.are_fewer and not doubts:
             doubts.append("fewer fish are in view than usual")
+        # With a count, a fish that the background has swallowed is missing.
+        if not (doubts or self._config.count or self.levels.get(MOTIONLESS)) and has_unexplained_body(
+            self._scene
+        ):
+            doubts.append(
+                "something like a fish has lain still since the start (if it is none, give `count`)"
+            )
         return doubts + ["the camera shows no usable picture just now"] * self.is_blind
+
+    @property
+    def _scene(self) -> Any:
+        """What a detector that learns its view has learnt, else None."""
+        detector = self._detector
+        return getattr(detector.detector if isinstance(detector, InRegion) else detector, "scene", None)
 
     def warm_up(self) -> None:
         """Track a few drawn frames, so that no real one waits while kernels or the model are compiled."""
         detector, tracker = self._load(), self._settings.tracker(30, self._classes)
-        Episodes(AlertRules()).update(_NO_TRACKS, 0.0)
+        Episodes(AlertRules(), has_pictures=True).update(
+            Tracks(np.ones((1, 8))), 0.0, np.zeros((2, 2), np.uint8)
+        )
         learns = hasattr(detector, "calibrate")
         if learns and detector is self._load():  # the real frames' detector must not learn this scene
             return
@@ -235,15 +274,14 @@ class CameraWorker:
         if self.view_state != WATCHED:
             return []
         self._tracks = take_step(frame, as_rows(detector(image)), self._tracker).tracks
-        scene = getattr(detector.detector if isinstance(detector, InRegion) else detector, "scene", None)
-        self._is_unfit = not getattr(scene, "is_fit", not self._is_unfit) and UNFIT in self._camera
+        self._is_unfit = not getattr(self._scene, "is_fit", not self._is_unfit) and UNFIT in self._camera
         changes, tally = [] if self._is_unfit else self._judge(frame), self._tally
         tally.tracked, tally.fish = tally.tracked + 1, tally.fish + len(self._tracks)
         tally.unwell = max(tally.unwell, self._fish.unwell)
         return changes
 
     def _judge(self, frame: Frame) -> list[Change]:
-        changes, fish = self._fish.update(self._tracks, frame.time), self._fish
+        changes, fish = self._fish.update(self._tracks, frame.time, frame.image), self._fish
         # `still` is where the fish were at the latest check, and a motionless one is still there.
         if changes or frame.time - self._looked_at >= _LOOK_PERIOD:
             seconds, self._looked_at = min(frame.time - self._looked_at, _LONGEST_TURN), frame.time
@@ -295,6 +333,7 @@ class CameraWorker:
         how = {
             TOO_MANY: f"There are {change.count}, and the limit is {config.too_many}.",
             MISSING: f"Fewer than {expected} were seen for {as_span(config.missing_after)}.",
+            OFF_BALANCE: f"Belly-up, on end or on its side for {as_span(config.sustain)}.",
             MOTIONLESS: f"Not seen to swim for {as_span(config.motionless_after)}.",
         }
         return self._event(change, f"{how.get(change.kind, '')} {who}".strip())

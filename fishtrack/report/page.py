@@ -9,13 +9,14 @@ import numpy as np
 
 from fishtrack.common.display import as_clock, as_span, colour_of
 from fishtrack.errors import needs_extra
+from fishtrack.health.signs import OFF_BALANCE
 from fishtrack.health.states import DEAD, HEALTHY, TURNED_OVER
 from fishtrack.tracks import UNKNOWN
 
 with needs_extra("cpu"):
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
-_TONES = {UNKNOWN: "plain", HEALTHY: "well", TURNED_OVER: "serious", DEAD: "grave"}
+_TONES = {UNKNOWN: "plain", HEALTHY: "well", TURNED_OVER: "serious", OFF_BALANCE: "serious", DEAD: "grave"}
 
 
 class Notice(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from fishtrack.common.columns import TrackTable
 from fishtrack.common.display import as_clock, as_span
 from fishtrack.health.measures import NEVER_MOVED, Measures
-from fishtrack.health.signs import MOTIONLESS, Sign, find_signs
+from fishtrack.health.signs import MOTIONLESS, OFF_BALANCE, SLOWED, Sign, find_signs
 from fishtrack.kernels.records import Integers
 from fishtrack.report import charts
 from fishtrack.report.page import Notice, render, tone_of
@@ -25,6 +25,7 @@ FILES = FISH, GROUP, PAGE = "fish.csv", "group.csv", "report.html"
 _MOST_FISH, _MOST_NOTICES, _MOST_SNAPSHOTS, _MOST_CROSSINGS = 600, 60, 12, 100
 _MOST_BOXES = 2000  # of each kind, in a sampled frame
 _LARGEST_EMBEDDED_VIDEO = 10_000_000  # bytes
+_SEEN = {OFF_BALANCE: "was off balance", MOTIONLESS: "stayed motionless", SLOWED: "swam far less than usual"}
 
 
 class Card(NamedTuple):
@@ -130,16 +131,17 @@ def headline(sign: Sign, names: Mapping[int, str]) -> str:
     """What was seen, and no more: only a vet can say why."""
     if sign.is_state:
         return f"{label_of(sign.id, names)}: classed as {sign.kind}"
-    seen = "stayed motionless" if sign.kind == MOTIONLESS else "swam far less than usual"
-    return f"{label_of(sign.id, names)}: {seen}"
+    return f"{label_of(sign.id, names)}: {_SEEN[sign.kind]}"
 
 
 def _notice(sign: Sign, measures: Measures, snapshot: bytes | None, *, can_seek: bool) -> Notice:
     log, span = measures.log, as_span(sign.seconds)
     if sign.is_state:
         detail = f"The detector gave it this state for {span}"
+    elif sign.kind == OFF_BALANCE:
+        detail = f"Beside this tank's swimming fish, it looked belly-up, on end or on its side for {span}"
     elif sign.kind == MOTIONLESS:
-        detail = f"It kept within half a body length of one spot for {span}"
+        detail = f"It kept to one spot, or only drifted, for {span}"
     else:
         detail = f"For {span}, its speed was far below its own earlier speed and that of the others"
     lasts = sign.end >= log.duration - max(1.0, 2 * log.frame_time)
@@ -155,7 +157,7 @@ def _notice(sign: Sign, measures: Measures, snapshot: bytes | None, *, can_seek:
 
 
 def _tone(sign: Sign) -> str:
-    return tone_of(sign.kind) if sign.is_state else "sign"
+    return tone_of(sign.kind) if sign.is_state or sign.kind == OFF_BALANCE else "sign"
 
 
 def _choose_fish(measures: Measures, signs: Sequence[Sign]) -> Integers:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fishtrack.health.measures import Measures, ratio
-from fishtrack.health.signs import MOTIONLESS
+from fishtrack.health.signs import MOTIONLESS, OFF_BALANCE
 from fishtrack.health.states import HEALTHY
 from fishtrack.health.statistics import LONGEST_GAP
 from fishtrack.kernels.records import Integers
@@ -29,8 +29,8 @@ class Timeline:
         self._rows, self._entries = rows[rows >= 0], log.entries[rows >= 0]
         self._distances = measures.entry_distances[rows >= 0]
         self._shape, self._bin_width = (len(shown), max(len(measures.group["time"]), 1)), log.bin_width
-        self._names = [*(["seen"] if log.states == [UNKNOWN] else log.states), MOTIONLESS]
-        self._tones = [*map(tone_of, log.states), "sign"]
+        self._names = [*(["seen"] if log.states == [UNKNOWN] else log.states), MOTIONLESS, OFF_BALANCE]
+        self._tones = [*map(tone_of, log.states), "sign", tone_of(OFF_BALANCE)]
         self._kinds = _bridged(self._commonest_kinds(log.states), LONGEST_GAP / log.bin_width)
 
     def legend(self) -> dict[str, str]:
@@ -56,11 +56,12 @@ class Timeline:
         return (curve(row, top) for row in speeds)
 
     def _commonest_kinds(self, states: list[str]) -> Integers:
-        """What each fish was for most of each bin. An illness outranks being motionless."""
+        """What each fish was for most of each bin. An illness outranks balance, and that a rest."""
         entries = self._entries
         is_quiet = np.array([state in (UNKNOWN, HEALTHY) for state in states], bool)[entries["state"]]
         kinds = np.where(is_quiet & (entries["motionless"] > 0), len(states), entries["state"])
-        votes = np.zeros((*self._shape, len(states) + 1))
+        kinds[is_quiet & (entries["off_balance"] > 0)] = len(states) + 1
+        votes = np.zeros((*self._shape, len(self._names)))
         np.add.at(votes, (self._rows, entries["bin"], kinds), entries["boxes"])
         return np.where(votes.any(axis=2), votes.argmax(axis=2), _UNSEEN)
 

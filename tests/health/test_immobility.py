@@ -5,6 +5,7 @@ import pytest
 
 from fishtrack.health.counts import MotionlessCount
 from fishtrack.health.movement import MOTIONLESS_AFTER, MOVE, SWIMMER, follow_boxes
+from fishtrack.health.posture.marks import HOLD
 
 FPS, LENGTH = 4, 40
 TIME = np.arange(0, 400, 1 / FPS)
@@ -19,7 +20,15 @@ def boxes_of(x=0.0, y=0.0, degrees=0.0):
 
 def in_report(boxes):
     moves = np.zeros(len(boxes), MOVE)
-    follow_boxes(np.zeros(1, SWIMMER), np.zeros(len(boxes), np.int64), TIME, boxes, 1.0, moves)
+    follow_boxes(
+        np.zeros(1, SWIMMER),
+        np.zeros(len(boxes), np.int64),
+        TIME,
+        boxes,
+        np.zeros(len(boxes), HOLD),
+        1.0,
+        moves,
+    )
     return np.mean(~np.isnan(moves["resting_since"]))
 
 

@@ -54,7 +54,7 @@ def test_a_healthy_tank_is_well_by_the_recordings_clock_and_no_frame_is_dropped(
 
     titles, page = play(tmp_path, with_clock, 60, alerts={"daily": "08:00"}, count=3)
     assert titles == ["All is well"] and "<h2>All is well</h2>" in page and "which is 1 min" in page
-    assert "Watched for: motionless, missing, camera trouble" in page
+    assert "Watched for: motionless, off balance, missing, camera trouble" in page
     assert query(tmp_path, "SELECT sum(frames), sum(tracked) FROM minutes") == [(60 * FPS, 60 * FPS)]
 
 

@@ -18,7 +18,7 @@ from fishtrack.experiment.setup import Setup, as_setup
 from fishtrack.formats import cvat, read_tracks
 from fishtrack.formats.classes import classes_of_run
 from fishtrack.formats.exports import EXPORTS, files_of
-from fishtrack.formats.saved import read_detections, read_pictures, sample_detections
+from fishtrack.formats.saved import read_detections, read_marks, read_pictures, sample_detections
 from fishtrack.formats.tracks_csv import read_tracks_in_parts
 from fishtrack.report import recording, tables
 from fishtrack.report.samples import SHOWN, Sample, Samples
@@ -129,6 +129,8 @@ def report_again(
 
         placing = _placing(record, setup, parts, is_own=corrections.base == TRACKS)
         log = new_statistics(record["source"], record["settings"], setup)
+        with suppress(InputError, OSError):  # the tracks alone still make a report
+            log.marks = read_marks(folder / DETECTIONS)
 
         def read() -> Iterator[TrackTable]:
             for part in parts():

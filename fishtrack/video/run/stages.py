@@ -21,8 +21,11 @@ from fishtrack.experiment.arena_tracker import ArenaTracker
 from fishtrack.experiment.setup import Setup
 from fishtrack.formats import TracksWriter, read_tracks, write_crossings
 from fishtrack.formats.exports import EXPORTS
-from fishtrack.formats.saved import DetectionsWriter, read_pictures, spooled_detections
+from fishtrack.formats.saved import DetectionsWriter, read_marks, read_pictures, spooled_detections
 from fishtrack.formats.tracks_csv import read_crossings, read_tracks_in_parts
+from fishtrack.health.episodes import sees_every_fish
+from fishtrack.health.posture.postures import Postures
+from fishtrack.health.states import states_of
 from fishtrack.report.recording import headline
 from fishtrack.report.samples import Samples
 from fishtrack.sequence import Recording
@@ -167,6 +170,11 @@ class Run:
             reaches = [np.nanmax(dets[:, 2:4], axis=0, initial=0) for _, _, dets in self._source.detections()]
             self._log.arena.check_within(np.max(reaches, axis=0).tolist(), is_picture=False)
         again = partial(read_tracks_in_parts, folder / TRACKS, _BOXES_AT_ONCE)
+        if len(marks := read_marks(folder / DETECTIONS)):  # they came too late for the first measuring
+            self._log = new_statistics(self._origin["source"], vars(self._settings), self._setup)
+            self._log.marks = marks
+            for part in again():
+                self._log.add(part)
         summary.warnings[:0] = self._logged.messages
         video = folder / VIDEO if (folder / VIDEO).is_file() else None
         crossings = read_crossings(folder / CROSSINGS) if (folder / CROSSINGS).is_file() else None
@@ -196,7 +204,11 @@ class Run:
                 Step(frame, time, None, dets, tracker.update(dets, time=time))
                 for frame, time, dets in source.detections(every)
             )
-        namer = Namer(self._settings.names, tracker)
+        if isinstance(source, SavedDetections):
+            detections.write_marks(read_marks(source.path))
+        namer, postures = Namer(self._settings.names, tracker), Postures()
+        # A model that boxes only fish in trouble shows no normal posture to learn.
+        has_swimmers = sees_every_fish(states_of(self._classes, self._settings.states))
         with closing(steps):
             for step in steps:
                 namer.see(step)
@@ -205,8 +217,13 @@ class Run:
                     self._arena_checks.see()
                 self._samples.see(step.frame, step.time, step.dets, step.image)
                 detections.write(step.frame, step.time, step.dets)
+                if has_swimmers and step.image is not None:
+                    postures.see(step.frame, step.time, step.image, step.tracks)
+                    if postures.is_full:
+                        detections.write_marks(postures.weigh())
                 self._progress("Tracking", step.frame + 1, source.length)
                 yield step.frame, step.time, step.tracks
+        detections.write_marks(postures.weigh())
         namer.finish()
 
     def _refine(self, tracked: Iterable[Tracked], recording: Recording | ArenaTracker) -> Iterator[Tracked]:

@@ -1,0 +1,1 @@
+"""What a fish's body shows, beyond its box: that it is off balance, or that a current carries it."""
