@@ -124,7 +124,7 @@ def farm(folder, is_head_down):
         if len(at) >= IN_VIEW
     }
     linear = np.array([[0.0, 1], [1, 0]]) if is_head_down else np.diag([1.0, -1])
-    totals = {kind: np.zeros(3, int) for kind in (["true"] if is_head_down else ["true", "OWL-ViT"])}
+    totals = {kind: np.zeros(5, int) for kind in (["true"] if is_head_down else ["true", "OWL-ViT"])}
     for fold in range(FOLDS):
         altered, boxes = dict([*starts.items()][fold::FOLDS]), truth.copy()
         is_turned = truth[:, 0] >= np.array([altered.get(fish, np.inf) for fish in truth[:, 1]])
@@ -141,11 +141,20 @@ def farm(folder, is_head_down):
         if not (video := folder / f"farm-{is_head_down:d}-{fold}.mp4").exists():
             encode(video, map(draw, source.frames()), round(source.fps), source.size)
         for kind, total in totals.items():
-            marks, _ = track(folder, video, Stored(boxes if kind == "true" else farm_boxes(kind)))
-            found, wrong = judge(marks, boxes, altered)
-            total += len(found), len(altered), len(wrong)
-    for kind, (found, count, wrong) in totals.items():
-        print(f"  {kind} boxes: {found} of {count} flagged, and {wrong} untouched fish", flush=True)
+            dets = boxes if kind == "true" else farm_boxes(kind)
+            found, wrong = judge(track(folder, video, Stored(dets))[0], boxes, altered)
+            hits = [
+                row[1]
+                for row in boxes[is_turned]
+                if overlaps(row[2:6], dets[dets[:, 0] == row[0], 2:6]).max() > 0.4
+            ]
+            boxed = {fish for fish in altered if hits.count(fish) >= IN_VIEW}
+            total += len(found), len(altered), len(found & boxed), len(boxed), len(wrong)
+    for kind, total in totals.items():
+        print(
+            f"  {kind} boxes:",
+            "{} of {} flagged ({} of {} boxed for 5 s), and {} untouched fish".format(*total),
+        )
 
 
 def flank(folder):

@@ -52,13 +52,17 @@ class AlertRules(Options):
 
 
 class Change(NamedTuple):
-    """An episode's `level` rose, which as a rule is an alert, or fell. `ids` are among its `count` fish."""
+    """An episode's `level` rose, which is an alert, or fell. Of its `count` fish, `ids` are known.
+
+    A rise is no alert if it `is_told` already, under another kind.
+    """
 
     kind: str
     level: int
     is_alert: bool
     count: int = 0  # type: ignore[assignment]
     ids: Sequence[int] = ()
+    is_told: bool = False
 
 
 class Episode:
@@ -197,8 +201,8 @@ class Episodes:
                     self._notice_another_death(episode, tracks.xyxy[np.isin(tracks.id, ids)])
                 level = count >= (self._rules.too_many or math.inf) if kind == TOO_MANY else count
                 if step := episode.update(int(level), seconds):
-                    is_news = step > 0 and not (kind == MOTIONLESS and self._were_told(count, ids))
-                    changes.append(Change(kind, episode.level, is_news, count, ids))
+                    is_told = step > 0 and kind == MOTIONLESS and self._were_told(count, ids)
+                    changes.append(Change(kind, episode.level, step > 0 and not is_told, count, ids, is_told))
         return changes
 
     def _were_told(self, count: int, still: list[int]) -> bool:

@@ -120,10 +120,11 @@ def _carried_off(rest: Record, ids: Integers, boxes: Floats, is_carried: Records
     """The nearest free box that a current may have taken off the spot, or -1."""
     nearest, least = -1, _CARRIED_OFF * rest.length
     for row in range(len(ids)):
-        if is_carried[row] and rest_of[row] < 0 and (rest.was_carried or ids[row] == rest.id):
-            x, y, _, _ = _posture(boxes[row])
-            if (gap := math.hypot(x - rest.x, y - rest.y)) < least:
-                nearest, least = row, gap
+        x, y, _, _ = _posture(boxes[row])
+        gap = math.hypot(x - rest.x, y - rest.y)
+        may_be_own = rest.was_carried > 0 or ids[row] == rest.id
+        if is_carried[row] and may_be_own and rest_of[row] < 0 and gap < least:
+            nearest, least = row, gap
     return nearest
 
 

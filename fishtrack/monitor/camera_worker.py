@@ -339,12 +339,13 @@ class CameraWorker:
         return self._event(change, f"{how.get(change.kind, '')} {who}".strip())
 
     def _event(self, change: Change, detail: str) -> Event:
+        has_risen = change.is_alert or change.is_told
         return Event(
             camera=self.name,
             kind=change.kind,
             level=change.level,
             is_alert=change.is_alert,
             title=f"{self.name}: {headline(change.kind, change.level)}",
-            detail=detail if change.is_alert else "",
-            snapshot=self.snapshot(change.ids) if change.is_alert else None,
+            detail=detail if has_risen else "",
+            snapshot=self.snapshot(change.ids) if has_risen else None,
         )

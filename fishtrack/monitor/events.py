@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fishtrack.common.display import as_span
 from fishtrack.health.episodes import MISSING, TOO_MANY
-from fishtrack.health.signs import MOTIONLESS
+from fishtrack.health.signs import MOTIONLESS, OFF_BALANCE
 from fishtrack.health.states import is_disease
 from fishtrack.monitor.image_quality import DARK, FROZEN, OFFLINE, WATCHED
 
@@ -70,7 +70,7 @@ def headline(kind: str, count: int) -> str:
         return _ENDINGS.get(kind, f"no fish is seen as {kind} any more")
     if kind in _HEADLINES:
         return _HEADLINES[kind].format(count=count, have=have)
-    if is_disease(kind) and kind != "diseased":
+    if is_disease(kind) and kind not in ("diseased", OFF_BALANCE):
         return f"{count} fish {have} signs of {kind}"
     return f"{count} fish {look} {kind}"
 

@@ -27,7 +27,8 @@ _VIEW_STATE_TONES = dict(zip(VIEW_STATES, ("well", "plain", "sign", "grave"), st
 
 _OPEN_EPISODES = """
 SELECT episodes.camera, episodes.kind, episodes.level, max(time), detail, snapshot
-FROM episodes LEFT JOIN events ON (events.camera, events.kind, is_alert) = (episodes.camera, episodes.kind, 1)
+FROM episodes LEFT JOIN events
+ON (events.camera, events.kind) = (episodes.camera, episodes.kind) AND (is_alert OR snapshot NOTNULL)
 WHERE episodes.level GROUP BY 1, 2 ORDER BY 4 DESC
 """
 _BINS = """

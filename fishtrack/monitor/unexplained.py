@@ -18,7 +18,7 @@ _LEAST_CONTRAST = 0.35  # of a swimmer's
 _LENGTHS, _AREAS = (0.55, 1.7), (0.5, 5.0)  # of a swimmer's
 _ELONGATIONS = (1.4, 10.0)
 _LEAST_SOLIDITY = 0.7  # of the area of the ellipse with the same moments
-_STANDS_OUT = 0.6  # share of its contrast that a body keeps against the worst quarter of the ring round it
+_STANDS_OUT = 0.55  # share of its contrast that a body keeps against all but a twentieth of the ring round it
 
 
 def has_unexplained_body(scene: Any) -> bool:
@@ -60,5 +60,5 @@ def _is_body(view: Image, mask: Image, length: float) -> bool:
     ):
         return False
     ring = view[cv2.dilate(mask, np.ones((7, 7))) > cv2.dilate(mask, np.ones((3, 3)))]
-    darker, lighter = np.quantile(ring, [0.25, 0.75]) - view[mask > 0].mean()
+    darker, lighter = np.quantile(ring, [0.05, 0.75]) - view[mask > 0].mean()
     return bool(darker > _STANDS_OUT * lighter)

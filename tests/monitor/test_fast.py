@@ -13,6 +13,7 @@ import pytest
 
 from fishtrack.errors import InputError
 from fishtrack.monitor import Watch, make_config, write_page
+from tests.health.drawn import draw, from_side, with_first
 from tests.monitor.parts import Colours, scene
 from tests.monitor.test_watch import fishtrack, query  # noqa: F401
 from tests.video.clips import encode
@@ -94,6 +95,20 @@ def test_fish_that_vanish_are_missed_with_no_count_also_after_a_restart(tmp_path
 def test_what_cannot_be_judged_is_not_called_well(tmp_path, picture, reason):
     titles, page = play(tmp_path, picture, 115, alerts={"daily": "08:00"}, motionless_after=300)
     assert titles == ["Not all could be judged"] and f"Tank: could not be judged, as {reason}" in page
+
+
+def test_a_fish_that_was_dead_before_the_start_casts_doubt_though_it_has_no_box(tmp_path):
+    titles, page = play(tmp_path, lambda time: tank(time, dead=60), 30)
+    assert not titles and "could not be judged, as something like a fish has lain still" in page
+
+
+def test_a_healthy_tank_is_well_with_no_count(tmp_path):
+    assert "<h2>All is well</h2>" in play(tmp_path, tank, 30)[1]
+
+
+def test_a_fish_that_turns_over_gives_one_alert_with_no_model(tmp_path):
+    shoal = with_first(from_side, 30, back=-1)
+    assert play(tmp_path, lambda time: draw(shoal(time))[0], 45)[0] == ["Tank: 1 fish looks off balance"]
 
 
 def test_a_view_that_the_detector_finds_unfit_is_told_once_and_its_boxes_are_not_judged(tmp_path):

@@ -8,8 +8,8 @@ import numpy as np
 from fishtrack.common.id_table import IdTable
 from fishtrack.kernels.records import Floats, Integers, Records, record
 
-ODD = 4.0  # the oddness of a fish that shows its flank or belly
-_MOST_OF_A_CUE = 3.0  # a shadow or a second fish broadens a body, and depth fades it: neither is odd alone
+ODD = 3.5  # the oddness of a fish that shows its flank or belly
+_MOST_OF_A_CUE = 2.8  # a shadow or a second fish broadens a body, and depth fades it: neither is odd alone
 _LEAST_SPREAD = 0.1  # of a cue, which is the logarithm of a ratio
 _SETTLED = 6  # samples that make a fish's first template
 _MEMORY = 200  # samples, over which a template and the spreads follow a slow change

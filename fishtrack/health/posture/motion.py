@@ -19,10 +19,11 @@ _BENDING_COST = 2  # seconds of stiffness that are lost for each in which the bo
 _MEMORY = 1000  # frames, over which the swimmers' usual change is averaged
 _ABSENT_KEPT = 200
 
+# `velocity` is along the `axis` and across it, so that it stays the same while a fish swims round a bend.
 _FISH = record(
     id=np.int64,
     **dict.fromkeys(("last_seen", "stiff_for"), float),
-    **dict.fromkeys(("first", "place", "velocity"), complex),
+    **dict.fromkeys(("first", "place", "axis", "velocity"), complex),
     **dict.fromkeys(("is_known", "has_moved"), bool),
     silhouette=SAMPLE["silhouette"],
 )
@@ -45,11 +46,12 @@ class Motions:
         fish["first"][is_new] = fish["place"][is_new] = places[is_new]
         elapsed = np.where(is_new, 0.0, time - fish["last_seen"])
         seconds = motions["seconds"] = np.minimum(elapsed, _LONGEST_SAMPLE)
-        step = (places - fish["place"]) / samples["length"]
+        axes = np.exp(1j * samples["heading"])
+        axes[(axes * fish["axis"].conj()).real < 0] *= -1  # either end may be taken for the head
+        step = (places - fish["place"]) / samples["length"] * np.exp(-1j * np.angle(axes + fish["axis"]))
         fish["velocity"] += (step - fish["velocity"] * elapsed) / np.maximum(elapsed, _SMOOTHING)
         fish["has_moved"] |= np.abs(places - fish["first"]) > SPOT * samples["length"]
-        speed = np.abs(fish["velocity"])
-        along = np.abs((fish["velocity"] * np.exp(-1j * samples["heading"])).real)
+        speed, along = np.abs(fish["velocity"]), np.abs(fish["velocity"].real)
 
         is_clear = samples["clean"] & ~is_new  # a body that another touches is taken to go on as before
         change = _compare(fish["silhouette"], samples["silhouette"], samples["clean"])
@@ -64,7 +66,7 @@ class Motions:
             self._measured = min(self._measured + 1, _MEMORY)
             self._usual_change += (change[swims].clip(0, 1).mean() - self._usual_change) / self._measured
 
-        fish["place"], fish["last_seen"], fish["is_known"] = places, time, True
+        fish["place"], fish["axis"], fish["last_seen"], fish["is_known"] = places, axes, time, True
         self._table.records[rows] = fish
         return motions
 

@@ -110,9 +110,13 @@ def _contrast(crop: Singles, i: int, j: int, light: Floats) -> float:
 
 
 @loop
-def _centrality(i: int, j: int) -> float:
-    """A weight that falls towards the corners of a box, where other fish and walls are."""
-    return (1 - ((i + 0.5) / _GRID - 0.5) ** 2 * 2 - ((j + 0.5) / _GRID - 0.5) ** 2 * 2) ** 3
+def _centrality(i: int, j: int, flatness: float) -> float:
+    """A weight that falls with the distance from a box's centre, to 0 at its corners, where other fish are.
+
+    `flatness` is the square of the box's width over its diagonal.
+    """
+    across, down = (2 * j + 1) / _GRID - 1, (2 * i + 1) / _GRID - 1
+    return (1 - flatness * across**2 - (1 - flatness) * down**2) ** 3
 
 
 @loop
@@ -134,7 +138,7 @@ def _beyond(level: float, levels: tuple[float, float]) -> float:
 
 
 @loop
-def _tint(crop: Singles, light: Floats) -> tuple[float, float, float]:
+def _tint(crop: Singles, light: Floats, flatness: float) -> tuple[float, float, float]:
     """The way from the water's BGR to the body's, scaled so that a product with it is 1 on the body."""
     blues, greens, reds = _surroundings(crop, 0), _surroundings(crop, 1), _surroundings(crop, 2)
     blue = green = red = 0.0
@@ -142,7 +146,7 @@ def _tint(crop: Singles, light: Floats) -> tuple[float, float, float]:
     for i in range(_GRID):
         for j in range(_GRID):
             contrast = max(_beyond(crop[i, j, 0], blues), _beyond(crop[i, j, 1], greens))
-            weight = _centrality(i, j) * max(contrast, _beyond(crop[i, j, 2], reds)) ** 2
+            weight = _centrality(i, j, flatness) * max(contrast, _beyond(crop[i, j, 2], reds)) ** 2
             blue, green = (
                 blue + weight * (crop[i, j, 0] - light[0]),
                 green + weight * (crop[i, j, 1] - light[1]),
@@ -159,14 +163,15 @@ def _measure_build(
     """The width is twice the area over the perimeter, which stays the same as the body bends."""
     width, height = _BOX_SPAN * (box[2] - box[0]), _BOX_SPAN * (box[3] - box[1])
     _cut(frame, ((box[0] + box[2]) / 2, (box[1] + box[3]) / 2), (width, 0.0), (0.0, height), crop)
-    (blue, green, red), light = _tint(crop, body.light), body.light
+    flatness = width**2 / (width**2 + height**2)
+    (blue, green, red), light = _tint(crop, body.light, flatness), body.light
     water = blue * light[0] + green * light[1] + red * light[2]
     area = perimeter = 1e-9
     for i in range(_GRID):
         for j in range(_GRID):
             contrast = blue * crop[i, j, 0] + green * crop[i, j, 1] + red * crop[i, j, 2] - water
             cover[i, j] = min(max((contrast - 0.35) / 0.3, 0.0), 1.0)  # the outline is at half contrast
-            weight = _centrality(i, j) * cover[i, j]
+            weight = _centrality(i, j, flatness) * cover[i, j]
             area += weight
             for channel in range(3):
                 sample.colour[channel] += weight * crop[i, j, channel]
@@ -174,7 +179,7 @@ def _measure_build(
                 across = cover[i, j] + cover[i - 1, j] - cover[i, j - 1] - cover[i - 1, j - 1]
                 down = cover[i, j] + cover[i, j - 1] - cover[i - 1, j] - cover[i - 1, j - 1]
                 slope = math.sqrt((across / width) ** 2 + (down / height) ** 2) * _GRID / 2
-                perimeter += _centrality(i, j) * slope
+                perimeter += _centrality(i, j, flatness) * slope
     sample.width = min(2 * area / perimeter, sample.length)
     sample.clean &= area >= 1
     for channel in range(3):
