@@ -8,6 +8,7 @@ from fishtrack.health.posture.samples import SAMPLE, SLENDER
 from fishtrack.kernels.records import Integers, Records, record
 
 _LONGEST_SAMPLE = 1.0  # seconds that one sample can count for
+_LONGEST_STEP = 2.0  # seconds between samples, in which a fish may have swum any way unseen
 _SMOOTHING = 1.5  # seconds over which a velocity is averaged
 _SLOWEST, _FASTEST = 0.02, 0.6  # a second: a slower fish only drifts on its spot, and a faster one swims
 HEADWAY = 0.3  # a second along its axis, from which a fish plainly swims
@@ -57,7 +58,7 @@ class Motions:
         change = _compare(fish["silhouette"], samples["silhouette"], samples["clean"])
         is_sideways = (samples["elongation"] >= SLENDER) & (along < _SIDEWAYS * speed)
         limit = np.where(is_sideways, _STIFF, min(_STIFF, _STIFFER * self._usual_change))
-        gain = np.where((change < limit) & (speed < _FASTEST), 1, -_BENDING_COST)
+        gain = np.where((change < limit) & (speed < _FASTEST) & (elapsed <= _LONGEST_STEP), 1, -_BENDING_COST)
         fish["stiff_for"] = (fish["stiff_for"] + is_clear * gain * seconds).clip(0, _MOST_CREDIT)
         is_stiff = fish["stiff_for"] >= _CARRIED_AFTER
         motions["is_carried"] = is_stiff & (speed > _SLOWEST) & (speed < _FASTEST)

@@ -22,7 +22,7 @@ _MOST_WAITING = 4096  # samples
 _LEVEL = 0.5  # mean cosine of twice the swimmers' heading, from which the view may be from the side
 _CRUISING = 0.1  # body lengths a second along its axis, from which a fish's heading counts
 _FEWEST_HEADINGS = 100  # samples, before the view can be known not to be from the side
-_MEMORY = 20_000  # samples, over which that is averaged
+_MEMORY = 20_000  # samples, over which that mean is taken
 
 # Evidence is from -1 to 1, and is summed over seconds. It is what a score has beyond one of these.
 _PLAINLY_INVERTED = 0.1
@@ -155,10 +155,8 @@ class Postures:
 
     def _sum_up(self, waiting: Records, evidence: Floats) -> Iterator[Records]:
         """A cumulative sum for each fish. Once it is proof, yields the marks since it began to rise."""
-        gains, fadings = (
-            evidence * waiting["trust"] * waiting["seconds"],
-            np.exp(-waiting["seconds"] / _FADING),
-        )
+        gains = evidence * waiting["trust"] * waiting["seconds"]
+        fadings = np.exp(-waiting["seconds"] / _FADING)
         ids, times = waiting["id"].tolist(), waiting["mark"]["time"].tolist()
         for row, (fish, time, gain) in enumerate(zip(ids, times, gains.tolist(), strict=True)):
             case = self._cases.pop(fish, None)
