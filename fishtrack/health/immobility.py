@@ -16,6 +16,7 @@ _TURN, _SPIN = 0.4, 0.03  # radians that make another posture, and radians a sec
 _SAME_LENGTH = 0.2  # a box whose diagonal changes by more has not turned: it is part of a fish, or two
 _SAME_PLACE = 0.1  # from the spot's centre, within which a fish under a new id is the one that rested
 _DISTURBANCE = 2.0  # a fish that swims over a motionless one can drag its box away for this long
+_CARRIED_SPIN = 0.08  # radians a second more, while the fish is carried
 _CARRIED_OFF = 2.5  # from its spot, within which a carried fish is found again after a disturbance
 _HIDDEN_COST = 3  # seconds lost for each that a spot is empty, so it must be taken 3/4 of the time
 
@@ -35,9 +36,10 @@ def begin_rest(rest: Record, box: Floats, time: float) -> None:
 
 
 @loop
-def carry_rest(rest: Record, box: Floats) -> None:
-    """Take the spot along with a fish that a current carries."""
-    rest.x, rest.y, rest.length, rest.slant = _posture(box)
+def carry_rest(rest: Record, box: Floats, seconds: float) -> None:
+    """Take the spot along with a fish that a current carries. A passer-by may turn the box, so that lags."""
+    rest.x, rest.y, _, slant = _posture(box)
+    rest.slant += min(max(slant - rest.slant, -_CARRIED_SPIN * seconds), _CARRIED_SPIN * seconds)
     rest.has_left, rest.was_carried = 0, 1
 
 
@@ -99,7 +101,7 @@ def follow_places(
         if nearest >= 0:
             rest_of[nearest] = place
             if is_carried[nearest]:
-                carry_rest(rest, boxes[nearest])
+                carry_rest(rest, boxes[nearest], seconds)
             # Under another id it may be a fish that never left, whose id a passer-by took.
             if rest.has_left and ids[nearest] == rest.id:
                 begin_rest(rest, boxes[nearest], time)

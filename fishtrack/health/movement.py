@@ -102,9 +102,10 @@ def _advance(fish: Record, time: float, box: Floats, longest_gap: float, move: R
     else:
         move.still = _hold(stride, move.seen)
 
-    if time < fish.carried_until:
-        carry_rest(rest, box)
-    if is_on_spot(rest, box):
+    is_carried = time < fish.carried_until
+    if is_carried:
+        carry_rest(rest, box, move.seen)
+    if is_carried or is_on_spot(rest, box):
         hold_rest(rest, box, time, move.seen)
     elif has_swum(rest, time):
         begin_rest(rest, box, time)

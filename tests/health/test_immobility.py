@@ -56,6 +56,13 @@ def test_the_report_and_the_watch_agree(boxes, is_motionless):
     assert (in_watch(boxes, 300) > 0.1) == is_motionless
 
 
+def test_a_box_that_a_passer_by_turns_while_its_fish_counts_as_carried_does_not_end_the_rest():
+    is_disturbed, count = (TIME > 50) & (TIME < 51.5), MotionlessCount(60)
+    for box, carried in zip(boxes_of(degrees=50.0 * is_disturbed)[:280], is_disturbed, strict=False):
+        still, _ = count.update(np.array([1]), box[None], 1 / FPS, [1] * int(carried))
+    assert still == 1
+
+
 @pytest.mark.parametrize(("spread", "is_motionless"), [(0.0, True), (0.3, False)])
 def test_new_ids_on_one_spot_are_one_fish_only_if_they_lie_exactly_alike(spread, is_motionless):
     turns = (TIME // 8).astype(np.int64)

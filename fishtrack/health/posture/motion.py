@@ -21,11 +21,12 @@ _MEMORY = 1000  # frames, over which the swimmers' usual change is averaged
 _ABSENT_KEPT = 200
 
 # `velocity` is along the `axis` and across it, so that it stays the same while a fish swims round a bend.
+# `drift` is the same from only the steps of a stiff body in the clear, so that a passer-by adds none.
 _FISH = record(
     id=np.int64,
     **dict.fromkeys(("last_seen", "stiff_for"), float),
-    **dict.fromkeys(("first", "place", "axis", "velocity"), complex),
-    **dict.fromkeys(("is_known", "has_moved"), bool),
+    **dict.fromkeys(("first", "place", "axis", "velocity", "drift"), complex),
+    **dict.fromkeys(("is_known", "has_moved", "was_stiff"), bool),
     silhouette=SAMPLE["silhouette"],
 )
 # `seconds` is the time that a sample stands for. `headway` is its speed along its own axis.
@@ -50,7 +51,8 @@ class Motions:
         axes = np.exp(1j * samples["heading"])
         axes[(axes * fish["axis"].conj()).real < 0] *= -1  # either end may be taken for the head
         step = (places - fish["place"]) / samples["length"] * np.exp(-1j * np.angle(axes + fish["axis"]))
-        fish["velocity"] += (step - fish["velocity"] * elapsed) / np.maximum(elapsed, _SMOOTHING)
+        span = np.maximum(elapsed, _SMOOTHING)
+        fish["velocity"] += (step - fish["velocity"] * elapsed) / span
         fish["has_moved"] |= np.abs(places - fish["first"]) > SPOT * samples["length"]
         speed, along = np.abs(fish["velocity"]), np.abs(fish["velocity"].real)
 
@@ -61,7 +63,10 @@ class Motions:
         gain = np.where((change < limit) & (speed < _FASTEST) & (elapsed <= _LONGEST_STEP), 1, -_BENDING_COST)
         fish["stiff_for"] = (fish["stiff_for"] + is_clear * gain * seconds).clip(0, _MOST_CREDIT)
         is_stiff = fish["stiff_for"] >= _CARRIED_AFTER
-        motions["is_carried"] = is_stiff & (speed > _SLOWEST) & (speed < _FASTEST)
+        looks_stiff = is_clear & (change < _STIFF)
+        fish["drift"] += (looks_stiff & fish["was_stiff"]) * (step - fish["drift"] * elapsed) / span
+        fish["was_stiff"] = looks_stiff
+        motions["is_carried"] = is_stiff & (np.abs(fish["drift"]) > _SLOWEST) & (speed < _FASTEST)
         motions["has_moved"], motions["headway"] = fish["has_moved"], along
         if (swims := is_clear & (along >= HEADWAY) & ~is_stiff).any():
             self._measured = min(self._measured + 1, _MEMORY)
