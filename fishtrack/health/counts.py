@@ -131,7 +131,7 @@ class MotionlessCount:
         """Return how many such places there are, and which of the boxes lie on one. `carried` are ids."""
         self._clock += seconds
         rests, rest_of = np.append(self._rests, np.zeros(len(ids), REST)), np.empty(len(ids), np.int64)
-        boxes, is_carried = np.ascontiguousarray(boxes), np.equal.outer(ids, carried).any(axis=1)
+        boxes, is_carried = np.ascontiguousarray(boxes), np.isin(ids, carried)
         follow_places(rests, len(self._rests), ids, boxes, is_carried, self._clock, seconds, rest_of)
         rests["held"] = np.minimum(rests["held"], _LEEWAY * self._patience)
         self._rests, is_still = rests[rests["held"] > 0], rests["held"] >= self._patience

@@ -215,7 +215,7 @@ class Episodes:
         suspects, is_seen = self._abnormal.update(tracks, tracks.state, seconds), ~tracks.filled
         could_swim, carried = is_seen & ~is_down(tracks.state), self._postures.carried
         if OFF_BALANCE in self.by_kind:
-            is_off = could_swim & np.equal.outer(tracks.id, self._postures.off_balance).any(axis=1)
+            is_off = could_swim & np.isin(tracks.id, self._postures.off_balance)
             found = self._off_balance.update(tracks, np.where(is_off, TURNED_OVER, UNKNOWN), seconds)
             suspects[OFF_BALANCE] = found.get(TURNED_OVER, [])
         for state in self.by_kind:

@@ -62,10 +62,12 @@ class Motions:
         limit = np.where(is_sideways, _STIFF, min(_STIFF, _STIFFER * self._usual_change))
         gain = np.where((change < limit) & (speed < _FASTEST) & (elapsed <= _LONGEST_STEP), 1, -_BENDING_COST)
         fish["stiff_for"] = (fish["stiff_for"] + is_clear * gain * seconds).clip(0, _MOST_CREDIT)
-        is_stiff = fish["stiff_for"] >= _CARRIED_AFTER
         looks_stiff = is_clear & (change < _STIFF)
-        fish["drift"] += (looks_stiff & fish["was_stiff"]) * (step - fish["drift"] * elapsed) / span
-        fish["was_stiff"] = looks_stiff
+        glides, fish["was_stiff"] = looks_stiff & fish["was_stiff"], looks_stiff
+        fish["drift"] += glides * (step - fish["drift"] * elapsed) / span
+        darts = glides & (np.abs(step) > _FASTEST * elapsed)  # a current is steady
+        fish["drift"][darts] = fish["stiff_for"][darts] = 0
+        is_stiff = fish["stiff_for"] >= _CARRIED_AFTER
         motions["is_carried"] = is_stiff & (np.abs(fish["drift"]) > _SLOWEST) & (speed < _FASTEST)
         motions["has_moved"], motions["headway"] = fish["has_moved"], along
         if (swims := is_clear & (along >= HEADWAY) & ~is_stiff).any():

@@ -76,7 +76,7 @@ class Uprightness:
 
 
 def _inverse(gram: Singles, kept: Integers) -> Floats:
-    return np.linalg.inv(gram[np.ix_(kept, kept)] + _RIDGE * np.eye(len(kept)))
+    return np.asarray(np.linalg.inv(gram[np.ix_(kept, kept)] + _RIDGE * np.eye(len(kept))), float)
 
 
 def _held_out_scores(gram: Singles, gallery: Records, kept: Integers) -> Floats:
