@@ -5,6 +5,7 @@ import pytest
 
 from fishtrack.health.counts import MotionlessCount
 from fishtrack.health.movement import MOTIONLESS_AFTER, MOVE, SWIMMER, follow_boxes
+from fishtrack.health.posture.marks import HOLD
 
 FPS, LENGTH = 4, 40
 TIME = np.arange(0, 400, 1 / FPS)
@@ -19,7 +20,15 @@ def boxes_of(x=0.0, y=0.0, degrees=0.0):
 
 def in_report(boxes):
     moves = np.zeros(len(boxes), MOVE)
-    follow_boxes(np.zeros(1, SWIMMER), np.zeros(len(boxes), np.int64), TIME, boxes, 1.0, moves)
+    follow_boxes(
+        np.zeros(1, SWIMMER),
+        np.zeros(len(boxes), np.int64),
+        TIME,
+        boxes,
+        np.zeros(len(boxes), HOLD),
+        1.0,
+        moves,
+    )
     return np.mean(~np.isnan(moves["resting_since"]))
 
 
@@ -45,6 +54,13 @@ def test_the_report_and_the_watch_agree(boxes, is_motionless):
     expected = pytest.approx(0.93 * is_motionless, abs=0.03)
     assert in_report(boxes) == expected and in_watch(boxes, MOTIONLESS_AFTER) == expected
     assert (in_watch(boxes, 300) > 0.1) == is_motionless
+
+
+def test_a_box_that_a_passer_by_turns_while_its_fish_counts_as_carried_does_not_end_the_rest():
+    is_disturbed, count = (TIME > 50) & (TIME < 51.5), MotionlessCount(60)
+    for box, carried in zip(boxes_of(degrees=50.0 * is_disturbed)[:280], is_disturbed, strict=False):
+        still, _ = count.update(np.array([1]), box[None], 1 / FPS, [1] * int(carried))
+    assert still == 1
 
 
 @pytest.mark.parametrize(("spread", "is_motionless"), [(0.0, True), (0.3, False)])
