@@ -2,11 +2,11 @@
 
     python -m benches.fit [--trials 160] [--ablate]
 
-Every trial scales all parameters of `START` up or down at random, and tracks and refines every sequence.
+Every trial scales all parameters of `FITTED` up or down at random, and tracks and refines every sequence.
 Half the trials play the sequences backwards, which gives the same fish other crossings to get wrong. A
 fit is a regression on the trials' scores over the sources that it may see, and one step uphill. So the fits
 that leave out a source share their trials, and none has seen its source's scores. The model's terms and
-`START` were chosen with all sources in view, so that much is not left out.
+`FITTED` were chosen with all sources in view, so that much is not left out.
 """
 
 import argparse
@@ -29,15 +29,6 @@ from fishtrack.refine.recorder import keep_frame
 from fishtrack.refine.smoothing import smooth_tracks
 from fishtrack.refine.tracklets import Detections
 
-START = Parameters(
-    speed_memory=2, turn_memory=0.2, memory_of_means=0.65, agitation_memory=0.1, calmest=0.25,
-    centre_wander=0.0068, shape_wander=0.2, first_step=0.29, least_noise=0.029, edge_noise=0.35,
-    merged_noise=9.4, tails=4.5, match_worth=5.6, strength_worth=2.6, strength_cost=5.8, shape_weight=0.54,
-    size_cost=4, gap_cost=2.2, coasting=1, thumbnail_weight=0.5, link_worth=3.6, return_worth=12,
-    turnover_cost=4, absence_cost=0.63, hiding=0.35, overlap_cost=22, edge_cost=3, velocity_weight=0.47,
-    course_cost=1.4, clutter=0.75, moving_clutter=0.34, duplicate_cost=2.3, nesting=0.2, miss_cost=1,
-    confirming=0.04, certain=0.35, filter_share=0.21, vaguest_shown=0.11, shape_smoothing=3.8,
-)  # fmt: skip
 # The log of the factor by which a trial scales each parameter. The two clutter levels decide which fish are
 # kept, which users are promised, so they may move little.
 STEPS = dict.fromkeys(Parameters._fields, 0.35) | dict.fromkeys(
@@ -145,7 +136,7 @@ def objective(scores, left_out=None):
     return (scores[..., 0] - 8 * miscount).mean(axis=-1) @ weights / weights.sum()
 
 
-def scaled(moves, start=START):
+def scaled(moves, start=FITTED):
     return Parameters(
         *(np.array(start) * np.exp(np.array([STEPS[name] for name in start._fields]) * moves)).tolist()
     )
@@ -195,7 +186,7 @@ def main():
         load_cases()
         if arguments.ablate:
             return print_ablation(pool)
-        moves = np.random.default_rng(0).choice([-1.0, 1.0], (arguments.trials // 2, len(START)))
+        moves = np.random.default_rng(0).choice([-1.0, 1.0], (arguments.trials // 2, len(FITTED)))
         ups, downs = (score_all(pool, [*map(scaled, sign * moves)]) for sign in (1, -1))
     left_out, fitted = np.zeros_like(ups[0]), fit(moves, ups, downs)
     for source in SOURCES:
@@ -208,8 +199,8 @@ def main():
     rows = {
         "Fitted to all": fitted,
         "Those, to one digit": rounded(fitted, 1),
-        "START": START,
-        "FITTED": FITTED,
+        "As shipped": FITTED,
+        "As shipped, to one digit": rounded(FITTED, 1),
     }
     for name, parameters in rows.items():
         print_row(name, score(parameters))

@@ -10,11 +10,11 @@ from fishtrack.formats import Boxes
 
 # HOTA, live and refined.
 FLOORS = {
-    "open": (60.3, 62.8),
-    "fish-real": (57.5, 58.0),
-    "fish": (71.7, 77.7),
-    "fish-5fps": (69.5, 76.0),
-    "dance": (50.0, 56.0),
+    "open": (60.5, 62.4),
+    "fish-real": (57.2, 60.4),
+    "fish": (71.2, 77.6),
+    "fish-5fps": (70.1, 75.1),
+    "dance": (51.8, 56.4),
 }
 
 
@@ -63,6 +63,6 @@ def test_the_lab_clips_fish_keep_their_identities_and_headings(data):
     _, refined = clip.track(np.arange(len(clip.frames)), 14)
     assert right_ids(clip.labels, refined) > 99
     assert right_headings(clip.labels, refined) > 97  # these fish face a current, and drift backwards
-    assert clip.in_pieces(14, seed=0) > 95
+    assert clip.in_pieces(14, seed=0) > 98
     right, wrong = clip.across_halves(14)
-    assert right > 70 and wrong < 0.5
+    assert right > 80 and wrong < 0.5

@@ -52,7 +52,8 @@ class Gallery:
             raise InputError("There is no fish to save: the gallery needs frames that show a fish on its own")
         if unseen := set(names.values()) - set(fish):
             warnings.warn(
-                f"Never seen alone, so not in the gallery: {', '.join(sorted(unseen))}", stacklevel=2
+                f"Never seen alone, or perhaps swapped, so not in the gallery: {', '.join(sorted(unseen))}",
+                stacklevel=2,
             )
         write_gallery(path, self.saved._replace(fish=fish))
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fishtrack.appearance import metric
+from fishtrack.appearance.templates import mean_by
 from fishtrack.kernels.jit import entry, kernel
 from fishtrack.kernels.records import Floats, Integers, Records
 
@@ -278,21 +279,6 @@ class _Judge:
         self._alike = np.setdiff1d(np.arange(later.shape[1]), distinct)
         is_distinct = np.isin(own, distinct)
         return metric.Reliability.measure(margins[is_distinct], own_distances)
-
-
-@entry
-def mean_by(descriptors: Floats, groups: Integers, count: int) -> tuple[Records, Records]:
-    """The mean descriptor of each group, and its size."""
-    sums, sizes = np.zeros((count, descriptors.shape[1]), np.float32), np.zeros(count, np.float32)
-    for k, group in enumerate(groups):
-        if group != UNKNOWN:
-            sizes[group] += 1
-            for i in range(descriptors.shape[1]):
-                sums[group, i] += descriptors[k, i]
-    for group, size in enumerate(sizes):
-        for i in range(descriptors.shape[1]):
-            sums[group, i] /= max(size, 1)
-    return sums, sizes
 
 
 @entry

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fishtrack.appearance import metric
 from fishtrack.appearance.descriptors import LENGTH
 from fishtrack.appearance.identities import (
     EVEN_CHANCE,
@@ -12,9 +11,9 @@ from fishtrack.appearance.identities import (
     Identities,
     Snippets,
     identify,
-    mean_by,
     swap_chances,
 )
+from fishtrack.appearance.templates import robust_templates
 from fishtrack.kernels.records import Floats, Integers, Records, record
 from fishtrack.refine.linking import Linked, confidence_of
 from fishtrack.refine.relabelling import Anchor, relabel
@@ -25,6 +24,7 @@ from fishtrack.refine.tracklets import Detections
 STORED_SNIPPET = record(first=int, last=int, check=int, descriptor=(np.float16, (LENGTH,)))
 
 _AT_ONCE = 4096  # snippets that are converted at a time, so that a long recording's are not copied twice
+_ONE_FISH = 0.75  # the accuracy below which an id may be two fish in turn, and so gets no template or name
 _SETTLING = 3.0  # seconds; a crossing is settled if a fish is surely known this soon before it and after it
 
 
@@ -60,9 +60,11 @@ def refine_by_appearance(
         accuracy = {fish: float(shares[fish]) for fish in judged.tolist()}
 
     known, groups = np.unique(ids[first], return_inverse=True)
-    templates = mean_by(snippets.descriptor, groups, len(known))[0]
-    whiten = metric.whitening_round(templates, snippets.descriptor, groups, quick)
-    return Appearances(Linked(ids, links, doubts), accuracy, known, templates, whiten)
+    templates, whiten = robust_templates(snippets.descriptor, groups, len(known), quick)
+    is_one_fish = np.array([accuracy.get(fish, 1.0) >= _ONE_FISH for fish in known.tolist()], bool)
+    return Appearances(
+        Linked(ids, links, doubts), accuracy, known[is_one_fish], templates[is_one_fish], whiten
+    )
 
 
 def _as_snippets(recorded: Detections, linked: Linked, stored: Records, kept: Integers) -> Snippets:

@@ -1,4 +1,4 @@
-"""Every fitted number of the fish method and of refinement. `python -m benches.fit` derives them.
+"""Every fitted number of the fish method and of refinement. `python -m benches.fit` refits them.
 
 Times are in seconds, and lengths in body sizes. Worths and costs are log odds. A strength is a score over
 the detector's usual one, and evidence is in seconds of strength.
