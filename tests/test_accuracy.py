@@ -64,5 +64,6 @@ def test_the_lab_clips_fish_keep_their_identities_and_headings(data):
     assert right_ids(clip.labels, refined) > 99
     assert right_headings(clip.labels, refined) > 97  # these fish face a current, and drift backwards
     assert clip.in_pieces(14, seed=0) > 98
-    right, wrong = clip.across_halves(14)
+    with pytest.warns(UserWarning, match="perhaps swapped"):  # two fish are hardly apart in the first half
+        right, wrong = clip.across_halves(14)
     assert right > 80 and wrong < 0.5

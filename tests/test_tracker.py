@@ -141,6 +141,7 @@ def test_bad_input_is_refused_and_leaves_the_tracker_as_it_was(method, arguments
         ({"preset": "croaker"}, "no fish preset"),
         ({"track_thresh": 0.5}, "belongs to the bytetrack method"),
         ({"method": "bytetrack", "frame_rate": 25}, "give it as fps="),
+        ({"method": "bytetrack", "new_track_thresh": 0.6}, "a new track needs"),
         ({"fps": 0}, "fps must be"),
         ({"count": 2.5}, "whole number"),
         ({"per_class": "no"}, "True or False"),

@@ -24,7 +24,6 @@ from fishtrack.refine.tracklets import Detections
 STORED_SNIPPET = record(first=int, last=int, check=int, descriptor=(np.float16, (LENGTH,)))
 
 _AT_ONCE = 4096  # snippets that are converted at a time, so that a long recording's are not copied twice
-_ONE_FISH = 0.75  # the accuracy below which an id may be two fish in turn, and so gets no template or name
 _SETTLING = 3.0  # seconds; a crossing is settled if a fish is surely known this soon before it and after it
 
 
@@ -61,10 +60,7 @@ def refine_by_appearance(
 
     known, groups = np.unique(ids[first], return_inverse=True)
     templates, whiten = robust_templates(snippets.descriptor, groups, len(known), quick)
-    is_one_fish = np.array([accuracy.get(fish, 1.0) >= _ONE_FISH for fish in known.tolist()], bool)
-    return Appearances(
-        Linked(ids, links, doubts), accuracy, known[is_one_fish], templates[is_one_fish], whiten
-    )
+    return Appearances(Linked(ids, links, doubts), accuracy, known, templates, whiten)
 
 
 def _as_snippets(recorded: Detections, linked: Linked, stored: Records, kept: Integers) -> Snippets:
