@@ -16,6 +16,7 @@ PADDING = 114
 LARGEST_TILT = math.radians(10)
 _LARGEST_ZOOM = 1.5
 _SMALLEST_SHARE_SEEN = 0.3
+_AIMED_CROPS = 0.6  # the share that are sure to show a fish: most of a large tank is empty
 _CACHE_BYTES = 2**31
 _DYE_HUES = {"red": 0, "green": 60, "blue": 115, "purple": 140, "black": None}  # OpenCV's, from 0 to 180
 
@@ -24,16 +25,18 @@ class Pictures:
     """An endless supply of training pictures. Each depends on the seed and its number alone.
 
     Attributes:
-        shape: Height and width of every picture: the smallest that holds each image, scaled to `size`.
+        shape: Height and width of every picture: the smallest that holds each image, scaled to `size`,
+            or else the recipe's `crop`.
     """
 
     def __init__(self, dataset: Dataset, recipe: Recipe) -> None:
         self._samples, self._recipe = dataset.train, recipe
         width, height = np.max([np.divide(s.size, max(s.size)) for s in self._samples], axis=0) * recipe.size
-        self.shape = tuple(math.ceil(side / COARSEST_STRIDE) * COARSEST_STRIDE for side in (height, width))
+        whole = [math.ceil(side / COARSEST_STRIDE) * COARSEST_STRIDE for side in (height, width)]
+        self.shape = tuple(min(side, recipe.crop or side) for side in whole)
         self._repeats = repeats(class_counts(self._samples, len(dataset.classes)))
         self._chances = self._repeats / self._repeats.sum()
-        self._scaled = lru_cache(_CACHE_BYTES // (3 * math.prod(self.shape)))(self._read_scaled)
+        self._scaled = lru_cache(_CACHE_BYTES // (3 * math.prod(whole)))(self._read_scaled)
 
     def make(self, number: int, gentle: bool = False) -> tuple[Image, Boxes]:
         """A picture and its boxes. A gentle one is like what the detector will meet: no mosaic or tilt."""
@@ -48,7 +51,10 @@ class Pictures:
             image, boxes = self._draw(rng)
             size = (right - left, bottom - top)
             matrix = _placement(image.shape[1::-1], size, self._recipe.from_above, gentle, rng)
-            picture[top:bottom, left:right] = cv2.warpAffine(image, matrix, size, borderValue=(PADDING,) * 3)
+            if self._recipe.crop and len(boxes) and rng.random() < _AIMED_CROPS:
+                _bring_into_view(matrix, boxes[rng.integers(len(boxes))], size, rng)
+            shown = cv2.warpAffine(image, matrix, size, borderValue=(PADDING,) * 3)
+            picture[top:bottom, left:right] = recolour(shown, rng)
             found.append(_move_boxes(boxes, matrix, size) + np.array([left, top, left, top, 0]))
         return picture, np.concatenate(found)
 
@@ -56,10 +62,13 @@ class Pictures:
         index = rng.choice(len(self._samples), p=self._chances)
         sample = self._samples[index]
         image = self._scaled(sample.image)
-        boxes = sample.boxes * [*np.tile(np.divide(image.shape[1::-1], sample.size), 2), 1]
+        boxes = np.concatenate([sample.boxes, sample.unsure]) * [
+            *np.tile(np.divide(image.shape[1::-1], sample.size), 2),
+            1,
+        ]
         if self._recipe.dye and rng.random() > 1 / self._repeats[index]:
             image = dye(image, boxes, rng)
-        return recolour(image, rng), boxes
+        return image, boxes
 
     def _read_scaled(self, path: Path) -> Image:
         image = read_image(path)
@@ -118,6 +127,14 @@ def _placement(
     slack = np.abs(np.abs(linear) @ image - tile) / 2 + 0.05 * np.array(tile)
     centre = np.array(tile) / 2 + rng.uniform(-slack, slack)
     return np.column_stack([linear, centre - linear @ image / 2])
+
+
+def _bring_into_view(
+    matrix: NDArray[np.float64], box: Boxes, tile: tuple[int, int], rng: np.random.Generator
+) -> None:
+    """Shift the matrix along each axis on which the box's centre is outside the tile."""
+    centre = matrix @ [*(box[:2] + box[2:4]) / 2, 1]
+    matrix[:, 2] += np.where((centre < 0) | (centre > tile), rng.uniform(0.1, 0.9, 2) * tile - centre, 0)
 
 
 def _move_boxes(boxes: Boxes, matrix: NDArray[np.float64], size: tuple[int, int]) -> Boxes:

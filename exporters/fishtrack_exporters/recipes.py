@@ -14,7 +14,14 @@ class Width(NamedTuple):
     depthwise: bool = False
 
 
-NETWORKS = ("yolox", "improved-yolox", "faster-rcnn")
+# Whether each has the croaker paper's CA-CSP blocks, and its level at stride 4.
+YOLOX_PARTS = {
+    "yolox": (False, False),
+    "attention-yolox": (True, False),
+    "stride4-yolox": (False, True),
+    "improved-yolox": (True, True),
+}
+NETWORKS = (*YOLOX_PARTS, "faster-rcnn")
 WIDTHS = {"pico": Width(0.125), "nano": Width(0.25, depthwise=True), "tiny": Width(0.375), "s": Width(0.5)}
 
 
@@ -25,6 +32,7 @@ class Recipe:
     Attributes:
         width: Of a YOLOX network.
         size: Pixels along an image's longer side, as the network sees it.
+        crop: Train on windows of at most this many pixels a side, so that a large `size` costs no more.
         steps, epochs: How long to train. One of them is set.
         minutes: A time budget. The whole schedule is squeezed into it if the steps would take longer.
         final_rate: The learning rate at the end, as a share of `learning_rate`.
@@ -51,6 +59,7 @@ class Recipe:
     from_above: bool = False
     seed: int = 0
     weights: str | None = None
+    crop: int | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (("network", NETWORKS), ("width", WIDTHS), ("optimiser", ("adamw", "sgd"))):
@@ -61,8 +70,11 @@ class Recipe:
                 raise InputError(f"{name} must be above 0, not {value}.")
         if (self.steps is None) == (self.epochs is None):
             raise InputError("Give either steps or epochs.")
-        if self.size % COARSEST_STRIDE or not 64 <= self.size <= 4096:
-            raise InputError(f"size must be a multiple of 32 from 64 to 4096, not {self.size}.")
+        for name in ("size", "crop"):
+            if (side := getattr(self, name)) is not None and (
+                side % COARSEST_STRIDE or not 64 <= side <= 4096
+            ):
+                raise InputError(f"{name} must be a multiple of 32 from 64 to 4096, not {side}.")
         if not 0 <= self.mosaic <= 1:
             raise InputError(f"mosaic is a share from 0 to 1, not {self.mosaic}.")
         if self.seed < 0:
@@ -75,6 +87,7 @@ class Recipe:
 _PAPERS = Recipe(size=640, optimiser="sgd", decay=0.0005)
 PRESETS = {
     "quick": Recipe(),
+    "footage": Recipe(width="pico", crop=256, steps=8000, minutes=5),
     "croaker": replace(
         _PAPERS,
         network="improved-yolox",
@@ -107,5 +120,5 @@ def choose_recipe(preset: str | None = None, **changes: Any) -> Recipe:
     if preset not in PRESETS:
         raise InputError(f"The preset is one of {', '.join(PRESETS)}, not {preset!r}.")
     if "steps" in changes or "epochs" in changes:
-        changes = {"steps": None, "epochs": None, **changes}
+        changes = {"steps": None, "epochs": None, "minutes": None, **changes}
     return replace(PRESETS[preset], **changes)

@@ -1,22 +1,25 @@
 """The training loop."""
 
+import ctypes
 import math
+import platform
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from yolox.utils import ModelEMA
 
 from fishtrack.errors import FishtrackError, InputError
 from fishtrack_exporters.augment import Pictures
 from fishtrack_exporters.checkpoint import Checkpoint, read_weights, start_from
 from fishtrack_exporters.datasets.records import Boxes, Dataset, Image
 from fishtrack_exporters.networks import Network, build_network
+from fishtrack_exporters.networks.cpu_layers import use_cpu_layers
 from fishtrack_exporters.networks.faster_rcnn import imagenet_weights
 from fishtrack_exporters.recipes import Recipe
 
@@ -25,6 +28,25 @@ _GENTLE_FROM = 0.85
 _LARGEST_GRADIENT = 35.0
 SECONDS_BETWEEN_SAVES = 60.0
 
+_AVERAGE_DECAY, _AVERAGE_RAMP = 0.9998, 2000  # YOLOX's; the ramp is in steps
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _KEPT_BYTES = -1, -3, 2**30
+
+
+class MovingAverage:
+    """A copy of a network whose weights follow it slowly. It is YOLOX's `ModelEMA`, in one call a step."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self.updates = deepcopy(network).eval().requires_grad_(False), 0
+        self._own, self._followed = (
+            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
+            for each in (self.network, network)
+        )
+
+    def update(self) -> None:
+        self.updates += 1
+        decay = _AVERAGE_DECAY * (1 - math.exp(-self.updates / _AVERAGE_RAMP))
+        torch._foreach_lerp_(self._own, self._followed, 1 - decay)
+
 
 class Learner:
     """A network with its optimiser and the moving average of its weights."""
@@ -32,7 +54,9 @@ class Learner:
     def __init__(self, network: Network, recipe: Recipe, device: torch.device, bf16: bool) -> None:
         self.network = network.to(device).train()
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
-        self.average = ModelEMA(network, decay=0.9998)
+        self.average = MovingAverage(network)
+        if device.type == "cpu" and not bf16:
+            use_cpu_layers(network)
         self._device, self._bf16 = device, bf16
         for layer in network.last_layers():
             layer.register_forward_hook(lambda _layer, _inputs, output: output.float())
@@ -44,7 +68,7 @@ class Learner:
         self.optimiser = (
             torch.optim.SGD(groups, momentum=recipe.momentum, nesterov=True, foreach=True)
             if recipe.optimiser == "sgd"
-            else torch.optim.AdamW(groups, betas=(recipe.momentum, 0.99), foreach=True)
+            else torch.optim.AdamW(groups, betas=(recipe.momentum, 0.99), fused=True)
         )
 
     def learn(self, batch: Sequence[tuple[Image, Boxes]], rate: float) -> float:
@@ -60,18 +84,18 @@ class Learner:
         for group in self.optimiser.param_groups:
             group["lr"] = rate
         self.optimiser.step()
-        self.average.update(self.network)
+        self.average.update()
         return loss.item()
 
     def store(self, run: Checkpoint) -> None:
-        run.weights = self.average.ema.state_dict()
+        run.weights = self.average.network.state_dict()
         state = {"network": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
         run.unfinished = state if run.progress < 1 else {}
 
     def restore(self, run: Checkpoint) -> None:
         self.network.load_state_dict(run.unfinished["network"])
         self.optimiser.load_state_dict(run.unfinished["optimiser"])
-        self.average.ema.load_state_dict(run.weights)
+        self.average.network.load_state_dict(run.weights)
         self.average.updates = len(run.losses)
 
 
@@ -92,6 +116,7 @@ def fit(
     run.probe = str(dataset.busiest_held_out)
     if run.progress >= 1:
         return run
+    _keep_freed_memory()
     learner = _learner(run, choose_device(device))
     path.parent.mkdir(parents=True, exist_ok=True)
     steps, budget = recipe.total_steps(len(dataset.train)), 60 * (recipe.minutes or math.inf)
@@ -135,6 +160,13 @@ def _bf16_pays(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives each large tensor back to the system, which clears its pages again in the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        for threshold in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(threshold, _KEPT_BYTES)
 
 
 def _learner(run: Checkpoint, device: torch.device) -> Learner:

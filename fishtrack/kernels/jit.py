@@ -43,7 +43,7 @@ def _callee(function: Function, counts_references: bool, **options: Any) -> Func
     return register_jitable(**_OPTIONS, **options)(function)
 
 
-def entry(function: Function) -> Function:
+def entry(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk.
 
     Call it with one set of argument types only. Numba numbers the cache files of a function's
@@ -54,11 +54,11 @@ def entry(function: Function) -> Function:
     # Numba watches only the function's own file. The cache is named after __qualname__, so
     # this makes an edit to a callee in another file count too.
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
-    return cast(Function, _cached(function))
+    return cast(Function, _cached(function, **options))
 
 
-def _cached(function: Callable[..., Any], *signatures: Any) -> Any:
-    compile_it = partial(numba.njit, *signatures, **_OPTIONS)
+def _cached(function: Callable[..., Any], *signatures: Any, **options: Any) -> Any:
+    compile_it = partial(numba.njit, *signatures, **_OPTIONS, **options)
     with suppress(RuntimeError):  # no writable folder at all: compile in each process
         return shortcuts.cached(compile_it()(function)) if HAS_SHORTCUTS else compile_it(cache=True)(function)
     return compile_it()(function)

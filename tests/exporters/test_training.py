@@ -24,19 +24,10 @@ from fishtrack_exporters.scoring import detect, score
 from fishtrack_exporters.training import fit
 from tests.exporters.labelled import CLASSES, write, write_yolo
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("one_thread")]
 
 BRIEF = Recipe(width="pico", size=64, steps=6, batch=2)
 RUNTIMES = ("onnxruntime", "openvino")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    """These networks are too small to share out."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
 
 
 @pytest.fixture(scope="module")

@@ -9,12 +9,16 @@ import numpy as np
 from fishtrack.errors import InputError
 from fishtrack_exporters.datasets import coco, split, voc, yolo
 from fishtrack_exporters.datasets.folder import Folder
-from fishtrack_exporters.datasets.records import Dataset, Labels, Sample, read_image
+from fishtrack_exporters.datasets.records import UNSURE, UNSURE_NAME, Dataset, Labels, Sample, read_image
 
-__all__ = ["Dataset", "Sample", "read_dataset", "read_image"]
+__all__ = ["Dataset", "NoLabelsError", "Sample", "read_dataset", "read_image"]
 
 _READERS = {"coco": coco, "voc": voc, "yolo": yolo}
 _SMALLEST_SHARE_INSIDE = 0.25  # tools let a box overhang the edge, but not by this much
+
+
+class NoLabelsError(InputError):
+    """The folder has no label file of any format."""
 
 
 def read_dataset(path: Path, label_format: str = "auto") -> Dataset:
@@ -49,7 +53,7 @@ def _read_labels(folder: Folder, label_format: str) -> list[Labels]:
     }
     if not files:
         folder.refuse_problems()
-        raise InputError(
+        raise NoLabelsError(
             f"Found {len(folder.images)} images in {folder.root}, but no labels for them. Expected YOLO .txt "
             "or Pascal VOC .xml files named after the images, or a COCO .json file."
         )
@@ -76,11 +80,13 @@ def _key(name: str) -> str:
 
 def _classes(labelled: Sequence[Labels], folder: Folder) -> dict[str, str]:
     """The classes that have a box, in the declared order or else sorted. `Fish` and `fish` are one class."""
-    used = {box.name for labels in labelled for box in labels.boxes}
+    used = {box.name for labels in labelled for box in labels.boxes if _key(box.name) != UNSURE_NAME}
     classes: dict[str, str] = {}
     for name in (*(name for name in folder.declared_classes if name in used), *sorted(used)):
         classes.setdefault(_key(name), " ".join(name.split()))
-    unused = [name for name in dict.fromkeys(folder.declared_classes) if _key(name) not in classes]
+    unused = [
+        name for name in dict.fromkeys(folder.declared_classes) if _key(name) not in (*classes, UNSURE_NAME)
+    ]
     folder.note_some("Left out classes with no box", unused)
     return classes
 
@@ -105,7 +111,7 @@ def _sample(labels: Labels, size: tuple[int, int] | None, classes: dict[str, str
                 *labels.drawn_on, folder.short(labels.image), *size
             ),
         )
-    rows, class_ids = [], {key: index for index, key in enumerate(classes)}
+    rows, class_ids = [], {key: index for index, key in enumerate(classes)} | {UNSURE_NAME: UNSURE}
     for box in labels.boxes:
         corners = np.sort(np.reshape(box.xyxy, (2, 2)), axis=0) * (size if labels.in_fractions else 1)
         inside = corners.clip(0, size)
@@ -118,4 +124,5 @@ def _sample(labels: Labels, size: tuple[int, int] | None, classes: dict[str, str
             folder.problem(labels.source, "the box lies outside the {}x{} image.".format(*size), box.where)
         else:
             rows.append((*inside.ravel().tolist(), class_ids[_key(box.name)]))
-    return Sample(labels.image, size, np.array(list(dict.fromkeys(rows))).reshape(-1, 5))
+    boxes = np.array(list(dict.fromkeys(rows))).reshape(-1, 5)
+    return Sample(labels.image, size, boxes[boxes[:, 4] != UNSURE], boxes[boxes[:, 4] == UNSURE])

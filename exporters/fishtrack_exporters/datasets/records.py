@@ -16,6 +16,9 @@ from fishtrack.errors import InputError
 Image = NDArray[Any]  # BGR uint8, which OpenCV's stubs cannot promise
 Boxes = NDArray[np.float64]  # rows of x1, y1, x2, y2, class
 
+# A box with this name, and in training this class, is taught neither as a fish nor as background.
+UNSURE_NAME, UNSURE = "maybe fish", -1
+
 
 class Box(NamedTuple):
     name: str
@@ -34,11 +37,12 @@ class Labels(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """One image, with its width and height, and its boxes in pixels."""
+    """One image, with its width and height, and its boxes in pixels. `unsure` ones may be fish."""
 
     image: Path
     size: tuple[int, int]
     boxes: Boxes
+    unsure: Boxes = np.empty((0, 5))
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Dataset:
     held_out: Sequence[Sample]
     notes: tuple[str, ...] = ()
     origin: tuple[str, str] = ("", "auto")  # the path and the label format, to read it again
+    teacher: str = ""  # the model that made the labels, if one did
 
     @property
     def busiest_held_out(self) -> Path:
@@ -60,7 +65,9 @@ class Dataset:
         """Changes with the training labels, but not when the folder moves."""
         digest = hashlib.sha256(repr(self.classes).encode())
         for sample in self.train:
-            digest.update(ascii(sample.image.name).encode() + sample.boxes.tobytes())
+            digest.update(
+                ascii(sample.image.name).encode() + sample.boxes.tobytes() + sample.unsure.tobytes()
+            )
         return digest.hexdigest()
 
 

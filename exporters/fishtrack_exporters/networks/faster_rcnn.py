@@ -12,6 +12,7 @@ from torchvision.models.vgg import cfgs, make_layers
 from torchvision.ops import MultiScaleRoIAlign
 
 from fishtrack.errors import FishtrackError
+from fishtrack_exporters.datasets.records import UNSURE
 
 _IMAGENET_WEIGHTS = "timm/vgg16.tv_in1k"
 _FROZEN_LAYERS = 10  # the first two blocks, as in the original Faster R-CNN
@@ -51,7 +52,8 @@ class FasterRcnn(nn.Module):
 
     def loss(self, images: Tensor, boxes: Sequence[Tensor]) -> Tensor:
         """`images` are (B, 3, H, W) BGR, 0 to 255. `boxes` has rows of x1, y1, x2, y2, class for each."""
-        targets = [{"boxes": rows[:, :4], "labels": rows[:, 4].long() + 1} for rows in boxes]
+        sure = [rows[rows[:, 4] != UNSURE] for rows in boxes]  # torchvision has no way to ignore a region
+        targets = [{"boxes": rows[:, :4], "labels": rows[:, 4].long() + 1} for rows in sure]
         losses = self.rcnn(list(images.flip(1) / 255), targets)
         return torch.stack(list(losses.values())).sum()
 
