@@ -13,39 +13,46 @@ import onnx
 import torch
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
-from yolox.utils import fuse_model
+from yolox.utils import fuse_conv_and_bn, fuse_model
 
 from fishtrack.errors import FishtrackError
 from fishtrack_backends.families import metadata
 from fishtrack_backends.families.catalogue import FAMILIES, Family
 from fishtrack_backends.libraries import one_line, onnxruntime, openvino, openvino_core
 from fishtrack_exporters.datasets.records import Image
-from fishtrack_exporters.networks import Network, Yolox
+from fishtrack_exporters.networks import FasterRcnn, Network, Yolox
+from fishtrack_exporters.networks.attention import CoordinateAttention
+from fishtrack_exporters.networks.owlvit import OwlVit
 
 Array = NDArray[Any]
+Exportable = Network | OwlVit
 
 _OPSET = 17
 _TOLERANCE = 0.005
 _BOXES_COMPARED = 20
 
 
-def family_of(network: Network) -> Family:
+def family_of(network: Exportable) -> Family:
+    if isinstance(network, OwlVit):
+        return FAMILIES["owlvit"]
     return FAMILIES["yolox" if isinstance(network, Yolox) else "faster-rcnn"]
 
 
-def network_input(network: Network, image: Image, size: int) -> Array:
+def network_input(network: Exportable, image: Image, size: int) -> Array:
     """An image as the exported graph takes it."""
     preprocessing = family_of(network).preprocessing
     picture = preprocessing.picture_size((image.shape[0], image.shape[1]), (size, size))
-    if isinstance(network, Yolox):
+    if not isinstance(network, FasterRcnn):
         return preprocessing.apply(image, picture, (size, size))[0][None]
     return preprocessing.apply(image, picture, picture)[0]
 
 
-def to_onnx(network: Network, classes: Sequence[str], example: Array) -> onnx.ModelProto:
+def to_onnx(network: Exportable, classes: Sequence[str], example: Array) -> onnx.ModelProto:
     """YOLOX is left undecoded, so that the loader can fit it to the shape of each video."""
     names: dict[str, Any] = {"input_names": ["images"], "output_names": ["output"]}
-    if not isinstance(network, Yolox):
+    if isinstance(network, OwlVit):
+        names["output_names"] = ["boxes", "logits"]
+    elif isinstance(network, FasterRcnn):
         outputs = ["boxes", "labels", "scores"]
         open_axes = {"image": {1: "height", 2: "width"}, **{name: {0: "found"} for name in outputs}}
         names = {"input_names": ["image"], "output_names": outputs, "dynamic_axes": open_axes}
@@ -68,9 +75,13 @@ def to_onnx(network: Network, classes: Sequence[str], example: Array) -> onnx.Mo
     return model
 
 
-def round_to_half(network: Network) -> None:
+def round_to_half(network: Exportable) -> None:
     """Fold in each batch norm and round to fp16, so that `store_as_half` loses nothing more."""
     with torch.no_grad():
+        for module in list(network.modules()):
+            if isinstance(module, CoordinateAttention):
+                convolution, norm, activation = module.shared
+                module.shared = torch.nn.Sequential(fuse_conv_and_bn(convolution, norm), activation)
         (fuse_model(network) if isinstance(network, Yolox) else network).half().float()
 
 
@@ -96,7 +107,7 @@ def save(model: onnx.ModelProto, path: Path, half: bool = False) -> None:
         onnx.save(model, path)
 
 
-def check(network: Network, path: Path, example: Array) -> dict[str, float]:
+def check(network: Exportable, path: Path, example: Array) -> dict[str, float]:
     """The largest difference from PyTorch on each runtime that reads the file. Raises if one is too large."""
     with torch.no_grad():
         result = network(torch.from_numpy(example))
@@ -116,8 +127,10 @@ def check(network: Network, path: Path, example: Array) -> dict[str, float]:
 
 
 def _difference(expected: Sequence[Array], got: Sequence[Array], size: int) -> float:
-    if len(expected) == 1:
-        return float((np.abs(expected[0] - got[0]) / (0.1 + np.abs(expected[0]))).max())
+    if len(expected) < 3:  # a value for each cell
+        return float(
+            np.max([(np.abs(a - b) / (0.1 + np.abs(a))).max() for a, b in zip(expected, got, strict=True)])
+        )
     # Rounding can swap boxes of nearly equal score, so that NMS keeps the other. Hence the median.
     wanted, found = (
         np.column_stack([boxes / size, labels, scores]) for boxes, labels, scores in (expected, got)

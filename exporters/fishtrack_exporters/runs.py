@@ -17,6 +17,8 @@ from fishtrack.tracks import UNKNOWN
 from fishtrack_exporters import export
 from fishtrack_exporters.checkpoint import Checkpoint
 from fishtrack_exporters.datasets import Dataset, Sample, read_dataset, read_image
+from fishtrack_exporters.datasets.records import Image
+from fishtrack_exporters.networks.owlvit import load_owlvit
 from fishtrack_exporters.plots import plot_curves, plot_predictions
 from fishtrack_exporters.quantise import CALIBRATION_IMAGES, quantise
 from fishtrack_exporters.recipes import Recipe
@@ -27,9 +29,10 @@ Say = Callable[[str], None]
 
 CHECKPOINT, MODEL = "checkpoint.pt", "model.onnx"
 _SCORES, _CURVES, _PREDICTIONS = "scores.json", "pr-curves.png", "predictions.png"
-_RESULTS = (_SCORES, _CURVES, _PREDICTIONS, MODEL)
+RESULTS = (_SCORES, _CURVES, _PREDICTIONS, MODEL)
 _REPORTS = 20  # lines of progress in a run
 _POOR_RECALL = 50  # percent
+_FEW_STEPS = 1500
 _INT8_TARGET = 1.0  # points of AP50
 
 
@@ -44,7 +47,7 @@ def train_detector(
 ) -> Scores:
     """Train in the folder `output`, or carry on there. Then export `model.onnx`, and score that file."""
     if not (output / CHECKPOINT).exists():
-        for name in _RESULTS:
+        for name in RESULTS:
             if (output / name).exists():
                 raise InputError(f"{output / name} exists already. Choose a new folder with -o.")
     _describe(dataset, say)
@@ -63,18 +66,23 @@ def train_detector(
         say("Stopped. The same command carries on from the last checkpoint, which is at most a minute old.")
         raise
     progress("Exporting and scoring", 0, None)
-    with staged(output, _RESULTS, overwrite=True) as folder:
+    with staged(output, RESULTS, overwrite=True) as folder:
         _write_checked(run, folder / MODEL, say)
         found = detect(folder / MODEL, dataset.held_out)
         scores = score(found, dataset.held_out, dataset.classes)
-        (folder / _SCORES).write_text(json.dumps(scores.as_json(), indent=2) + "\n")
-        plot_curves(scores, folder / _CURVES)
-        plot_predictions(found, dataset.held_out, dataset.classes, folder / _PREDICTIONS)
-    say(f"On {len(dataset.held_out)} held-out images, in percent:\n{scores}")
+        labels = f"model-labelled boxes from {dataset.teacher}" if dataset.teacher else "labels"
+        meaning = f"Agreement with the {labels}, not accuracy" if dataset.teacher else ""
+        content = scores.as_json() | ({"meaning": meaning} if meaning else {})
+        (folder / _SCORES).write_text(json.dumps(content, indent=2) + "\n")
+        plot_curves(scores, folder / _CURVES, "Agreement with the teacher" if meaning else "Held-out images")
+        plot_predictions(found, dataset.held_out, dataset.classes, folder / _PREDICTIONS, labels)
+    say(f"{meaning}{'. ' * bool(meaning)}On {len(dataset.held_out)} held-out images, in percent:\n{scores}")
     if unscored := [name for name in dataset.classes if name not in scores.figures]:
         say(f"Not scored, as no held-out image shows them: {', '.join(unscored)}.")
     if missed := [name for name, figures in scores.figures.items() if figures.recall < _POOR_RECALL]:
         say(f"It misses most boxes of: {', '.join(missed)}. Train for longer, or label more of those.")
+    if dataset.teacher and len(run.losses) < min(_FEW_STEPS, recipe.total_steps(len(dataset.train))):
+        say(f"The time allowed only {len(run.losses)} steps. With more --minutes, the model would be better.")
     say(f"Wrote {output / MODEL}. Run it with: fishtrack track VIDEO --model {output / MODEL} -o DIR")
     return scores
 
@@ -90,11 +98,7 @@ def export_detector(
     say: Say = print,
 ) -> tuple[Scores, Scores] | None:
     """Write an `.onnx` or `.xml` file. For int8, returns the held-out scores before and after."""
-    if output.suffix.lower() not in (".onnx", ".xml"):
-        raise InputError(f"The output must end in .onnx, or in .xml for OpenVINO IR. Got {output.name}.")
-    names = [output.stem + ".bin"] * (output.suffix.lower() == ".xml") + [output.name]
-    if not overwrite:
-        refuse_existing(output.parent, names)
+    names = _export_names(output, overwrite)
     run = Checkpoint.load(checkpoint)
     if size is not None:
         if run.recipe.network == "faster-rcnn":
@@ -113,8 +117,32 @@ def export_detector(
             comparison = _write_int8(run, folder / output.name, images, say)
         else:
             _write_checked(run, folder / output.name, say, half=precision == "fp16")
-    say(f"Wrote {output} ({sum((output.parent / name).stat().st_size for name in names) / 1e6:.2f} MB).")
+    _say_written(output, names, say)
     return comparison
+
+
+def export_owlvit(
+    output: Path, *, copy: Path | None = None, half: bool = False, overwrite: bool = False, say: Say = print
+) -> None:
+    """Write OWL-ViT as a detector of fish. `copy` is a folder with its files, in place of the download."""
+    names = _export_names(output, overwrite)
+    with staged(output.parent, names, overwrite=overwrite) as folder:
+        network = load_owlvit(copy, say)
+        _write_network(network, ("fish",), network.size, _pattern(), folder / output.name, say, half)
+    _say_written(output, names, say)
+
+
+def _export_names(output: Path, overwrite: bool) -> list[str]:
+    if output.suffix.lower() not in (".onnx", ".xml"):
+        raise InputError(f"The output must end in .onnx, or in .xml for OpenVINO IR. Got {output.name}.")
+    names = [output.stem + ".bin"] * (output.suffix.lower() == ".xml") + [output.name]
+    if not overwrite:
+        refuse_existing(output.parent, names)
+    return names
+
+
+def _say_written(output: Path, names: Sequence[str], say: Say) -> None:
+    say(f"Wrote {output} ({sum((output.parent / name).stat().st_size for name in names) / 1e6:.2f} MB).")
 
 
 def _describe(dataset: Dataset, say: Say) -> None:
@@ -150,17 +178,32 @@ def _write_checked(run: Checkpoint, path: Path, say: Say, half: bool = False) ->
         probe = read_image(Path(run.probe))
     else:
         say("The labelled images have moved, so the export is checked on a random pattern.")
-        probe = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
-    network = run.network()
+        probe = _pattern()
+    _write_network(run.network(), run.classes, run.recipe.size, probe, path, say, half)
+
+
+def _pattern() -> Image:
+    return np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
+
+
+def _write_network(
+    network: export.Exportable,
+    classes: Sequence[str],
+    size: int,
+    probe: Image,
+    path: Path,
+    say: Say,
+    half: bool,
+) -> None:
     if half:
         export.round_to_half(network)
-    example = export.network_input(network, probe, run.recipe.size)
-    model = export.to_onnx(network, run.classes, example)
+    example = export.network_input(network, probe, size)
+    model = export.to_onnx(network, classes, example)
     if half:
         export.store_as_half(model)
     export.save(model, path, half)
     # Turned on its side, so that a graph which has learnt the example's shape by heart is caught.
-    turned = export.network_input(network, probe.swapaxes(0, 1), run.recipe.size)
+    turned = export.network_input(network, probe.swapaxes(0, 1), size)
     differences = export.check(network, path, turned)
     say(
         "Differs from PyTorch by at most "

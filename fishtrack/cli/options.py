@@ -23,6 +23,9 @@ def option(metavar: str, text: str, *flags: str) -> Any:
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace earlier results, once the new ones are complete.")
 ]
+OwlVitCopy = Annotated[
+    Path | None, option("DIR", "A copy of google/owlvit-base-patch32, in place of the download.", "--owlvit")
+]
 Output = Annotated[Path, option("DIR", "The folder for the results.", "--output", "-o")]
 Model = Annotated[
     str | None,

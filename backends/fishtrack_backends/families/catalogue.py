@@ -34,6 +34,7 @@ def _imagenet(placement: str, padding: float | None) -> Preprocessing:
 _ULTRALYTICS = Preprocessing("rgb", std=_UNIT_RANGE, placement="centre")
 _TORCHVISION = Preprocessing("rgb", std=_UNIT_RANGE)
 _CAFFE = Preprocessing("bgr", mean=(102.9801, 115.9465, 122.7717), padding=None)
+_CLIP = Preprocessing("rgb", (122.771, 116.746, 104.094), (68.501, 66.632, 70.323), "stretch", None)
 
 FAMILIES = {
     family.name: family
@@ -47,5 +48,6 @@ FAMILIES = {
         Family("ultralytics", _ULTRALYTICS, decoding.ultralytics, needs_nms=True),
         Family("ultralytics-end2end", _ULTRALYTICS, decoding.ultralytics_end2end),
         Family("rf-detr", _imagenet("stretch", None), decoding.rf_detr, multiple=1),
+        Family("owlvit", _CLIP, decoding.rf_detr, needs_nms=True, sides=(768, 768)),
     )
 }
