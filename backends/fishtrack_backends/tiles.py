@@ -35,7 +35,7 @@ class Tiled:
 
         def crops() -> Iterator[Frame]:
             for frame in map(as_image, frames):
-                layouts.append(views := _views(frame.shape[1], frame.shape[0], self.side))
+                layouts.append(views := views_of(frame.shape[1], frame.shape[0], self.side))
                 yield from (frame[y1:y2, x1:x2] for x1, y1, x2, y2 in views)
 
         results = map(as_rows, detect_each(self.detector, crops()))
@@ -54,7 +54,7 @@ class Tiled:
         return _one_box_a_fish(rows, seen, _rivals(rows[:, :4], source, views), at_seam.any(axis=1))
 
 
-def _views(width: int, height: int, side: int) -> NDArray[np.int64]:
+def views_of(width: int, height: int, side: int) -> NDArray[np.int64]:
     """x1, y1, x2, y2 of the whole frame, then of each tile if it needs more than one."""
 
     def spans(length: int) -> list[tuple[int, int]]:

@@ -114,6 +114,17 @@ class VideoFile(FrameSource):
     def sample(self, count: int, *, grey: bool = False) -> list[Image]:
         return [self._convert(frame, grey=grey) for frame in self._spread(count)]
 
+    def frames_near(self, time: float, every: int = 1) -> Iterator[Frame]:
+        """Every so many frames from the key frame at or before `time`. None, if the file cannot seek."""
+        with self._open() as container, suppress(av.FFmpegError):
+            stream = container.streams.video[0]
+            container.seek(round((self._start + time) / (stream.time_base or 1)), stream=stream)
+            for frame in islice(Decoded(container), 0, None, every):
+                if frame.time is None:
+                    return
+                shown = frame.time - self._start
+                yield Frame(round(shown / self._period), shown, self._convert(frame, grey=False))
+
     def still(self, index: int, time: float, slack: float = 0.0) -> Image | None:
         wanted = self._start + (index * self._period if self._has_fixed_rate else time)
         with self._open() as container, suppress(av.FFmpegError):

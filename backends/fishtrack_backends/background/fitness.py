@@ -12,8 +12,9 @@ from fishtrack_backends.background.scoring import CLEAR
 CLUTTERED = "Without a model, fishtrack cannot tell these fish from plants, ripples or each other."
 MOVING = "The camera seems to move, and without a model fishtrack needs a fixed view."
 ADVICE = (
-    "Give a fish detector with --model. To make one from a folder of labelled photos, run "
-    "`fishtrack train PHOTOS -o fish-model`, then use `--model fish-model/model.onnx`."
+    "Give a fish detector with --model. To make one from this footage, with no labels, run "
+    "`fishtrack train VIDEO -o fish-model`, then "
+    "`fishtrack track VIDEO --model fish-model/model.onnx -o DIR`."
 )
 
 _LEAST_CLEAR = 0.75  # of the blobs that may be fish. Lab tanks have over 0.9, planted 0.6 and farm tanks 0.4

@@ -239,7 +239,7 @@ def overgrown():
 
 def test_unfit_footage_is_refused_unless_the_detector_is_named_or_live(caplog):
     frames = overgrown()
-    with pytest.raises(UnfitFootageError, match=r"fishtrack train PHOTOS.*--model background") as refusal:
+    with pytest.raises(UnfitFootageError, match=r"fishtrack train VIDEO.*--model background") as refusal:
         detect(frames)
     assert str(pickle.loads(pickle.dumps(refusal.value))) == str(refusal.value)  # as from a batch's worker
     for way in ({"model": "background"}, {"calibrate": False}):
