@@ -18,7 +18,8 @@ BACKGROUND_THRESHOLDS = Thresholds(still=SURE, moving=SURE, unsure=0.2)
 _STILL_FISH_SCORE = 0.3  # too low for a label, and enough not to be taught as background
 _MOST_TEXTURE = 0.1  # of a plain tank's picture
 _EDGE = 24  # grey levels within 3 pixels of a picture that is 256 wide
-_LIKE_A_FISH = 1.6  # the most by which a still fish's length or area differs from that of a moving one
+_FAINTEST = 0.4  # of a moving fish's contrast, for a still one
+_LEAST_FILLED = 0.7  # of its ellipse; the rim of a well fills less
 
 
 class Subtracted(NamedTuple):
@@ -59,7 +60,7 @@ def _is_plain(scene: Scene) -> bool:
 
 
 def _still_fish(scene: Scene) -> Rows:
-    """Marks in the background with the size and contrast of a fish.
+    """Marks in the background with the size, shape and contrast of a fish.
 
     The detector finds a still fish that closely matches the others. A dead one on its side may not.
     """
@@ -67,9 +68,13 @@ def _still_fish(scene: Scene) -> Rows:
     wide = np.ones((2 * round(4 * fish.minor) + 3,) * 2, np.uint8)
     rows = []
     for operation in [cv2.MORPH_BLACKHAT] * background.darker + [cv2.MORPH_TOPHAT] * background.lighter:
-        marks = cv2.morphologyEx(scene.light, operation, wide) > background.margin.min() + 0.2 * fish.contrast
-        for x, y, width, height, area in cv2.connectedComponentsWithStats(marks.view(np.uint8))[2][1:]:
-            ratios = np.array([np.hypot(width, height) / fish.length, np.sqrt(area / fish.area)])
-            if np.abs(np.log(ratios)).max() < np.log(_LIKE_A_FISH):
+        marks = cv2.morphologyEx(scene.light, operation, wide) > _FAINTEST * fish.contrast
+        _, numbers, spots, _ = cv2.connectedComponentsWithStats(marks.view(np.uint8))
+        for number in 1 + np.flatnonzero(spots[1:, cv2.CC_STAT_AREA] > max(fish.area / 2, 3)):
+            x, y, width, height, area = spots[number]
+            pixels = np.nonzero(numbers[y : y + height, x : x + width] == number)
+            minor, major = np.sqrt(np.linalg.eigvalsh(np.cov(pixels)).clip(min=0))
+            is_alike = 0.7 < major / fish.major < 1.4 and 0.7 < minor / fish.minor < 2.5  # deeper on its side
+            if is_alike and area > _LEAST_FILLED * 4 * np.pi * major * minor:
                 rows.append((x, y, x + width, y + height, _STILL_FISH_SCORE))
     return np.array(rows, float).reshape(-1, 5)

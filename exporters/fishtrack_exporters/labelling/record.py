@@ -59,4 +59,4 @@ def load_record(path: Path) -> list[Footage]:
             ]
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged, or is not fishtrack's. Choose a new folder with -o.") from None
-    raise InputError(f"{path} has format version {version}, and this fishtrack reads {_VERSION}.")
+    raise InputError(f"{path} has format version {version!r}, and this fishtrack reads {_VERSION}.")
