@@ -75,7 +75,8 @@ def _threaded(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
         threads = torch.get_num_threads()
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-        torch.set_num_threads(threads)
+        if torch.get_num_threads() != threads:  # Numba has just started, and reset the OpenMP that they share
+            torch.set_num_threads(threads)
         return compiled(*arguments)
 
     return run
