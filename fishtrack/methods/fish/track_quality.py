@@ -5,6 +5,8 @@ moved, a class that is expected to lie still, and a vacancy in a counted tank al
 another fish's box and being missed speak against it. Age alone says nothing.
 """
 
+import math
+
 from fishtrack.kernels.boxes import area, intersection
 from fishtrack.kernels.jit import loop
 from fishtrack.kernels.records import Record
@@ -22,10 +24,10 @@ def may_lie_still(class_id: float, model: Record) -> bool:
 def evidence_rate(strength: float, duplicate: float, moved: float, model: Record) -> float:
     """The evidence of a second of such boxes. `moved` runs from 0 to 1.
 
-    Lying still counts against weak boxes only: one of full strength says as much as if it had moved.
+    Lying still counts most against weak boxes: one of full strength says over half of what it would in motion.
     """
     clutter = model.clutter + moved * (model.moving_clutter - model.clutter)
-    rate = (strength - clutter) * (1 - model.moving_clutter) / (1 - clutter)
+    rate = (strength - clutter) * math.sqrt((1 - model.moving_clutter) / (1 - clutter))
     return rate - model.duplicate_cost * duplicate**3
 
 
