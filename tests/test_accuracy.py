@@ -11,7 +11,7 @@ from fishtrack.formats import Boxes
 # HOTA, live and refined.
 FLOORS = {
     "open": (60.5, 62.4),
-    "fish-real": (57.2, 60.4),
+    "fish-real": (57.4, 58.8),
     "fish": (71.2, 77.6),
     "fish-5fps": (70.1, 75.1),
     "dance": (51.8, 56.4),

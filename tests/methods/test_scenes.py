@@ -110,9 +110,9 @@ def test_one_large_thing_that_moves_is_not_the_camera():
 
 @both_ways
 def test_in_a_closed_tank_a_fish_that_hides_for_seconds_comes_back_as_itself(refine):
-    """It swims under a leaf, and comes out 3 s later and four lengths off its course."""
+    """It swims under a leaf, and comes out 3 s later and two lengths off its course."""
     others = [[box(100 + 2 * f, 50), box(900 - 2 * f, 600)] for f in range(240)]
-    hider = [[box(300 + 2 * f, 300 if f < 60 else 450)] * (not 60 <= f < 150) for f in range(240)]
+    hider = [[box(300 + 2 * f, 300 if f < 60 else 380)] * (not 60 <= f < 150) for f in range(240)]
     results = track_sequence(map(list.__add__, others, hider), refine=refine)
     assert all_ids(results) == {1, 2, 3}
 

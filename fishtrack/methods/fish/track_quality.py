@@ -24,7 +24,7 @@ def may_lie_still(class_id: float, model: Record) -> bool:
 def evidence_rate(strength: float, duplicate: float, moved: float, model: Record) -> float:
     """The evidence of a second of such boxes. `moved` runs from 0 to 1.
 
-    Lying still counts most against weak boxes: one of full strength says over half of what it would in motion.
+    Lying still counts most against weak boxes: one of full strength still says over half as much.
     """
     clutter = model.clutter + moved * (model.moving_clutter - model.clutter)
     rate = (strength - clutter) * math.sqrt((1 - model.moving_clutter) / (1 - clutter))
