@@ -136,5 +136,6 @@ def _difference(expected: Sequence[Array], got: Sequence[Array], size: int) -> f
         np.column_stack([boxes / size, labels, scores]) for boxes, labels, scores in (expected, got)
     )
     if not len(wanted):
-        return float(found[:, 5].max(initial=0) > 0.1)
+        # With nothing found, OpenVINO gives one row of whatever was in its memory.
+        return float(((found[:, 5] > 0.1) & (found[:, 5] <= 1)).any())
     return float(np.median(np.abs(wanted[:_BOXES_COMPARED, None] - found).max(axis=2).min(axis=1, initial=1)))

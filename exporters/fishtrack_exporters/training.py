@@ -68,7 +68,7 @@ class Learner:
         self.optimiser = (
             torch.optim.SGD(groups, momentum=recipe.momentum, nesterov=True, foreach=True)
             if recipe.optimiser == "sgd"
-            else torch.optim.AdamW(groups, betas=(recipe.momentum, 0.99), fused=True)
+            else torch.optim.AdamW(groups, betas=(recipe.momentum, 0.99), foreach=True)
         )
 
     def learn(self, batch: Sequence[tuple[Image, Boxes]], rate: float) -> float:

@@ -49,7 +49,7 @@ class Parameters(NamedTuple):
     duplicate_cost: float = 2.3  # strength lost by a box that coincides with another fish's
     nesting: float = 0.2  # a box within another duplicates it by the ratio of their areas to this power
     miss_cost: float = 1.0  # strength lost by a frame with no box
-    confirming: float = 0.05  # the evidence at which a track is reported
+    confirming: float = 0.03  # the evidence at which a track is reported
     certain: float = 0.35  # the evidence at which it is surely a fish
 
     # Boxes
