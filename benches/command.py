@@ -36,7 +36,7 @@ REAL_CLIPS = ("zebrafish-8.avi", "zebrafish-14.mp4", "guppies-8.mp4", "planted-t
 READ_LOOP = "import cv2, sys\nvideo = cv2.VideoCapture(sys.argv[1])\nwhile video.read()[0]: pass"
 BARE_DECODER = """import av, sys
 video = av.open(sys.argv[1])
-video.streams.video[0].thread_type = "AUTO"
+video.streams.video[0].cctx.thread_type = "AUTO"
 for frame in video.decode(video=0): pass"""
 
 
@@ -55,8 +55,12 @@ def there_and_back(clip: Path, path: Path) -> int:
     with av.open(str(clip)) as source, av.open(str(path), "w") as output:
         video = source.streams.video[0]
         frames = list(islice(source.decode(video), LOOPED))
-        stream = output.add_stream(video.codec_context.name, 30, {"g": "30", "preset": "veryfast"})
-        stream.width, stream.height, stream.bit_rate = video.width, video.height, video.bit_rate
+        stream = output.add_stream(video.cctx.name, 30, {"g": "30", "preset": "veryfast"})
+        stream.cctx.width, stream.cctx.height, stream.cctx.bit_rate = (
+            video.cctx.width,
+            video.cctx.height,
+            video.bit_rate,
+        )
         for index, frame in enumerate(frames + frames[-2:0:-1]):
             frame.pts, frame.time_base, frame.pict_type = index, Fraction(1, 30), 0
             output.mux(stream.encode(frame))

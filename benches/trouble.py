@@ -96,7 +96,7 @@ class Zebrafish(Footage):
 def encode(path, images, fps, size):
     with av.open(str(path), "w") as file:
         stream = file.add_stream("libx264", fps, {"preset": "ultrafast", "crf": "20"})
-        stream.width, stream.height = size
+        stream.cctx.width, stream.cctx.height = size
         for frame in itertools.chain((av.VideoFrame.from_ndarray(each, "bgr24") for each in images), [None]):
             file.mux(stream.encode(frame))
 

@@ -51,7 +51,7 @@ def is_device(source: str) -> bool:
 
 
 def _open(source: str, kind: str | None = None, /, **options: str) -> InputContainer:
-    return av.open(source, "r", kind, options, metadata_errors="replace", timeout=(_OPENING, STALL))
+    return av.open(source, "r", kind, options, timeout=(_OPENING, STALL))
 
 
 class Camera:
@@ -169,7 +169,7 @@ class Camera:
 
     def _receive(self, container: InputContainer) -> None:
         stream = container.streams.video[0]
-        decoder, tick = stream.codec_context, float(stream.time_base or 0)
+        decoder, tick = stream.cctx, float(stream.time_base or 0)
         has_clock = self.is_file or container.format.name not in _MADE_UP_CLOCKS
         if decoder is None:
             raise LookupError

@@ -59,7 +59,7 @@ class VideoFile(FrameSource):
             self.length = stream.frames or round(self._duration / self._period) or None
             first = next(iter(Decoded(container)), None)
             self._first_stamp = None if first is None else stamp_of(container)(first)
-            aspect = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
+            aspect = float(stream.sample_aspect_ratio or stream.cctx.sample_aspect_ratio or 1)
         if first is None:
             raise InputError(f"{path} is corrupt: none of its frames can be decoded")
         self._start = first.time or 0.0
@@ -83,7 +83,7 @@ class VideoFile(FrameSource):
         self.damage = [*self._bad_tags]
         index, time, first_fault = -1, -self._period, None
         with self._open() as container:
-            container.streams.video[0].thread_type = "AUTO"
+            container.streams.video[0].cctx.thread_type = "AUTO"
             decoded, clock = Decoded(container), Clock(container, self._period)
             for frame in decoded:
                 before, time = time, clock.time_of(frame)
@@ -159,7 +159,7 @@ class VideoFile(FrameSource):
             return
         with self._open() as container, suppress(av.FFmpegError, IndexError):
             stream, stamp = container.streams.video[0], stamp_of(container)
-            stream.thread_type, tick = "AUTO", float(stream.time_base or 1)
+            stream.cctx.thread_type, tick = "AUTO", float(stream.time_base or 1)
             wanted = (
                 origin + (self._ticks[frame] if self._has_fixed_rate else round(time / tick))
                 for frame, time in positions
@@ -194,14 +194,14 @@ class VideoFile(FrameSource):
     def _open(self) -> InputContainer:
         try:
             # An absolute path, so that FFmpeg never takes "12:30.mp4" for a protocol.
-            container = av.open(str(self.path.absolute()), metadata_errors="replace")
+            container = av.open(str(self.path.absolute()))
         except av.FFmpegError as error:
             if isinstance(error, PermissionError):
                 raise InputError(f"cannot read {self.path}: {error.strerror}") from None
             raise InputError(
                 f"{self.path} is not a video, or is corrupt, or its recording was never finished"
             ) from None
-        codec = container.streams.video[0].codec_context if container.streams.video else None
+        codec = container.streams.video[0].cctx if container.streams.video else None
         if codec is None or codec.name in _TEXT_CODECS:
             container.close()
             raise InputError(f"{self.path} holds no video that can be decoded")
@@ -222,7 +222,7 @@ class VideoFile(FrameSource):
                         wanted[first_seen.setdefault(hash(bytes(key)), key.pts or key.dts or 0)] += 1
             gap = min(wait, self._duration / count or wait)
             if wait and max(wanted.values(), default=0) > 2:  # threads pay only for a run of frames
-                stream.thread_type = "AUTO"
+                stream.cctx.thread_type = "AUTO"
             taken = 0
             for position, number in wanted.items():
                 container.seek(position, stream=stream)
@@ -236,7 +236,7 @@ class VideoFile(FrameSource):
     def _spaced(self, container: InputContainer, gap: float, count: int) -> Iterator[av.VideoFrame]:
         step = max(int(gap / self._period), 1)
         if step >= _SPARSE:
-            container.streams.video[0].codec_context.skip_frame = "NONREF"
+            container.streams.video[0].cctx.skip_frame = "NONREF"
         clock, taken = Clock(container, self._period), 0
         for decoded, frame in enumerate(Decoded(container)):
             if max(decoded, round(clock.time_of(frame) / self._period)) >= taken * step:

@@ -31,7 +31,7 @@ class VideoWriter:
             {"preset": "superfast", "crf": "23"},
         )
         self._padding = size[0] % 2, size[1] % 2
-        codec = self._stream.codec_context
+        codec = self._stream.cctx
         codec.width, codec.height = size[0] + self._padding[0], size[1] + self._padding[1]
         codec.pix_fmt, codec.colorspace, codec.thread_type = "yuv420p", _BT601, "FRAME"
         codec.time_base = self._stream.time_base = _TICK

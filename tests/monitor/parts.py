@@ -63,8 +63,9 @@ def broadcast(target, kind, picture, is_on, options=None):
     """Encode `picture(index)` in real time, as a camera would."""
     with suppress(av.FFmpegError, OSError), av.open(target, "w", kind, options) as output:
         codec = ("mjpeg", "yuvj420p") if kind == "mpjpeg" else ("libx264", "yuv420p")
-        stream = output.add_stream(codec[0], FPS, {"tune": "zerolatency", "preset": "ultrafast", "g": "10"})
-        (stream.height, stream.width), stream.pix_fmt = picture(0).shape[:2], codec[1]
+        at_once = {} if kind == "mpjpeg" else {"tune": "zerolatency", "preset": "ultrafast", "g": "10"}
+        stream = output.add_stream(codec[0], FPS, at_once)
+        (stream.cctx.height, stream.cctx.width), stream.cctx.pix_fmt = picture(0).shape[:2], codec[1]
         started = time.monotonic()
         for index in count():
             if not is_on():

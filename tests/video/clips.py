@@ -32,11 +32,11 @@ def encode(
     muxing = {"movflags": "+faststart"} if path.suffix in (".mp4", ".mov") else {}
     with av.open(str(path), "w", options=muxing) as container:
         stream = container.add_stream(codec, 25, options or {})
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt = layout
-        tick = stream.codec_context.time_base = Fraction(1, 25 if times is None else 1000)
+        stream.cctx.height, stream.cctx.width = images[0].shape[:2]
+        stream.cctx.pix_fmt = layout
+        tick = stream.cctx.time_base = Fraction(1, 25 if times is None else 1000)
         if aspect:
-            stream.codec_context.sample_aspect_ratio = aspect
+            stream.cctx.sample_aspect_ratio = aspect
         if turn:
             stream.set_display_rotation(*turn[:1], hflip=turn[1])
         for index, image in enumerate(images):

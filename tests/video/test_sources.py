@@ -38,6 +38,13 @@ def test_a_variable_rate_keeps_its_times_also_on_every_third_frame(tmp_path):
     assert source.damage == []
 
 
+def test_a_tag_that_is_not_utf8_does_not_matter(tmp_path):
+    path = encode(tmp_path / "a.mkv")
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Läöü".encode("latin-1")))
+    assert len(list(open_source(path).frames())) == 40
+
+
 def test_fps_replaces_the_clock(tmp_path):
     assert [frame.time for frame in open_source(encode(tmp_path / "a.mp4"), 500).frames(20)] == [0, 0.04]
 
