@@ -18,7 +18,7 @@ from benches.hota import hota, labelled
 from benches.suites import FARM_STARTS, SOURCES, SUITES, farm_frames, load_suite
 from fishtrack.kernels.boxes import BOX
 from fishtrack.kernels.jit import entry, kernel
-from fishtrack.kernels.rows import COLUMNS, DET_INDEX, ID
+from fishtrack.kernels.rows import COLUMNS, DET_INDEX, ID, MOVED
 from fishtrack.methods.base import Limits, Setting
 from fishtrack.methods.fish import method
 from fishtrack.methods.fish.parameters import FITTED, Parameters
@@ -27,7 +27,7 @@ from fishtrack.methods.fish.thumbnails import NO_THUMBNAILS, take_thumbnails
 from fishtrack.refine.linking import link_again
 from fishtrack.refine.recorder import keep_frame
 from fishtrack.refine.smoothing import smooth_tracks
-from fishtrack.refine.tracklets import Detections
+from fishtrack.refine.tracklets import LIVE, Detections
 
 # The log of the factor by which a trial scales each parameter. The two clutter levels decide which fish are
 # kept, which users are promised, so they may move little.
@@ -59,7 +59,7 @@ _step = kernel(method.step)
 def _track(rows, starts, elapsed, thumbnails, storage, scenes):
     """What `track_sequence` does, with no Python between the frames."""
     output, output_starts = np.empty((4 * len(rows), COLUMNS)), np.zeros(len(starts), np.int64)
-    ids, camera = np.zeros(len(rows), np.int64), np.empty((len(starts) - 1, 2))
+    live, camera = np.zeros(len(rows), LIVE), np.empty((len(starts) - 1, 2))
     for frame in range(len(starts) - 1):
         start, stop, written = starts[frame], starts[frame + 1], output_starts[frame]
         tracks = _step(rows[start:stop], elapsed, thumbnails[start:stop], storage, scenes)
@@ -69,10 +69,11 @@ def _track(rows, starts, elapsed, thumbnails, storage, scenes):
                 output[written, column] = tracks[k, column]
             written += 1
             if tracks[k, DET_INDEX] >= 0:
-                ids[start + int(tracks[k, DET_INDEX])] = tracks[k, ID]
+                said = live[start + int(tracks[k, DET_INDEX])]
+                said.id, said.moved = tracks[k, ID], tracks[k, MOVED] > 0
         output_starts[frame + 1] = written
         camera[frame, 0], camera[frame, 1] = scenes[0].camera_x, scenes[0].camera_y
-    return output[: output_starts[-1]], output_starts, ids, camera
+    return output[: output_starts[-1]], output_starts, live, camera
 
 
 class Case:
@@ -85,7 +86,7 @@ class Case:
         dets, truth = sequence.dets[::step], sequence.truth
         self.rows, self.starts = np.vstack(dets), np.cumsum([0, *map(len, dets)])
         self.boxes = np.empty(len(self.rows), BOX)
-        keep_frame.call(self.rows, np.zeros((0, 8)), self.boxes, np.empty(len(self.rows), np.int64), 0)
+        keep_frame.call(self.rows, np.zeros((0, 8)), self.boxes, np.empty(len(self.rows), LIVE), 0)
         frames = np.arange(len(dets))[::step][truth.frame[::step]]
         starts = frames.searchsorted(np.arange(len(self.starts)))
         self.truth = labelled(truth.xyxy[::step], truth.id[::step], starts)
@@ -98,10 +99,10 @@ class Case:
         """HOTA and the number of ids, live and refined."""
         fps = self.sequence.fps
         scenes = method.Fish(method.FishOptions(), Setting(fps, None, False, 0), parameters).scenes
-        *live, ids, camera = _track(self.rows, self.starts, 1 / fps, self.thumbnails, self.storage, scenes)
+        *live, said, camera = _track(self.rows, self.starts, 1 / fps, self.thumbnails, self.storage, scenes)
         recorded = Detections(self.boxes, self.starts, np.arange(len(camera)) / fps, camera, self.thumbnails)
         models = new_model(parameters, Limits(), 0, 1 / fps)
-        linked = link_again(recorded, ids, models, None)
+        linked = link_again(recorded, said, models, None)
         results = live, smooth_tracks(recorded, linked.links, linked.ids, models)
         found = [labelled(rows[:, :4], rows[:, ID], starts) for rows, starts in results]
         return [[hota(self.truth, tracks)[0], tracks[0]["index"].max(initial=-1) + 1] for tracks in found]

@@ -73,8 +73,8 @@ class Recording(Tracker):
             frame_time = float(np.median(recorder.steps[1:])) if len(recorder.steps) > 1 else 1 / self.fps
             scale = time_scale(frame_time)
             models = new_model(FITTED, limits, self._setting.still_classes, usable_step(scale * frame_time))
-            recorded, live_ids = recorder.detections(scale), recorder.ids
-            linked = link_again(recorded, live_ids, models, self.count, limits.least_score, progress)
+            recorded, live = recorder.detections(scale), recorder.live
+            linked = link_again(recorded, live, models, self.count, limits.least_score, progress)
             seen = (
                 refine_by_appearance(
                     recorded,
@@ -88,7 +88,7 @@ class Recording(Tracker):
                 else None
             )
             linked = seen.linked if seen else linked
-            gallery = self._name_fish(recorded, live_ids, linked.ids, seen)
+            gallery = self._name_fish(recorded, live["id"], linked.ids, seen)
 
             columns = (CENTRE_Y if seen else AHEAD_Y) + 1
             rows, starts = smooth_tracks(recorded, linked.links, linked.ids, models, columns)

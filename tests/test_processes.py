@@ -44,9 +44,10 @@ print(len(compiles.buffer))
 PROBE = """
 import numpy as np
 from fishtrack.refine.recorder import keep_frame
+from fishtrack.refine.tracklets import LIVE
 from fishtrack.kernels.boxes import BOX
 boxes = np.zeros(1, BOX)
-keep_frame.call(np.array([[0.0, 0, 5, 5]]), np.zeros((0, 8)), boxes, np.zeros(1, np.int64), 0)
+keep_frame.call(np.array([[0.0, 0, 5, 5]]), np.zeros((0, 8)), boxes, np.zeros(1, LIVE), 0)
 print(boxes["score"][0], bool(keep_frame.compiled.stats.cache_hits))
 """
 

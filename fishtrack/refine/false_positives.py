@@ -82,7 +82,7 @@ def _judge(
     while d != NONE:
         link, earlier = links[d], links[d].neighbours[EARLIER]
         lead += _evidence(link, 0 if earlier == NONE else link.frame - links[earlier].frame - 1, moved, model)
-        link.dropped = before[d] + lead <= 0 and not (link.followed or (link.reported and moved >= 1))
+        link.dropped = before[d] + lead <= 0 and not link.followed
         lead = min(max(lead, -price), price)
         link.neighbours[EARLIER] = link.neighbours[LATER] = NONE
         if later != NONE and not link.dropped:

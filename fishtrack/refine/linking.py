@@ -1,4 +1,4 @@
-"""Refinement: from a recording's detections and first ids to better ids, and the crossings left in doubt."""
+"""Refinement: from a recording's detections and live ids to better ids, and the crossings left in doubt."""
 
 import math
 from collections.abc import Callable
@@ -36,16 +36,17 @@ class Linked(NamedTuple):
 
 def link_again(
     recorded: Detections,
-    live_ids: Integers,
+    live: Records,
     models: Records,
     count: int | None,
     least_score: float = -math.inf,
     progress: FrameProgress | None = None,
 ) -> Linked:
     """`models` holds one scene model, which learns from the recording."""
-    links, frames = link_by_id(recorded, live_ids, least_score, models), len(recorded.times)
+    links, frames = link_by_id(recorded, live, least_score, models), len(recorded.times)
     note_duplicates(recorded, links, models)
-    note_arrivals(links["frame"][np.unique(live_ids, return_index=True)[1]], links, models[0])
+    given, firsts, stays = np.unique(live["id"], return_index=True, return_counts=True)
+    note_arrivals(links["frame"][firsts[given > 0]], stays[given > 0].astype(float), links, models[0])
     doubts = [np.zeros(0, DOUBT)]
     for done, found in relink(recorded, links, models):
         doubts.append(found)

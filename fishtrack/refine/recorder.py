@@ -15,6 +15,7 @@ from fishtrack.kernels.rows import (
     CENTRE_Y,
     DET_INDEX,
     ID,
+    MOVED,
     X1,
     X2,
     Y1,
@@ -23,7 +24,7 @@ from fishtrack.kernels.rows import (
 )
 from fishtrack.methods.fish.thumbnails import THUMBNAIL
 from fishtrack.refine.reidentification import STORED_SNIPPET
-from fishtrack.refine.tracklets import Detections
+from fishtrack.refine.tracklets import LIVE, Detections
 
 # A body's centre, from its box's and in widths and heights of it, and the vector towards its head, or (0, 0).
 POSE = record(x=np.float32, y=np.float32, ahead_x=np.float32, ahead_y=np.float32)
@@ -33,7 +34,7 @@ class Recorder:
     def __init__(self) -> None:
         self.times, self.steps, self._camera = array("d"), array("d"), array("d")
         self._starts, self._kept = array("q", [0]), 0
-        self._boxes, self._ids = np.empty(0, BOX), np.empty(0, np.int64)  # with room to spare
+        self._boxes, self._live = np.empty(0, BOX), np.empty(0, LIVE)  # with room to spare
         self.scores = bytearray()  # each box's for each health state
         self._thumbnails, self._poses, self._snippets = (bytearray() for _ in range(3))
         self._places: dict[int, Integers] = {}  # for the frames of the open snippets, each row's detection
@@ -51,9 +52,9 @@ class Recorder:
         seen: Seen | None,
     ) -> None:
         """`places` are the rows of the detector's own output that `dets` stand for, if they differ."""
-        if self._kept + len(dets) > len(self._ids):
+        if self._kept + len(dets) > len(self._live):
             self._make_room(len(dets))
-        stop = keep_frame.call(dets, rows, self._boxes, self._ids, self._kept)
+        stop = keep_frame.call(dets, rows, self._boxes, self._live, self._kept)
         boxes = self._boxes[self._kept : stop]
         if thumbnails is not None:
             self._append(self._thumbnails, thumbnails.take(boxes["index"]))
@@ -90,9 +91,9 @@ class Recorder:
         _write_poses(rows, np.frombuffer(self._poses, POSE))
 
     @property
-    def ids(self) -> Integers:
-        """The id that live tracking gave each detection, or 0."""
-        return self._ids[: self._kept]
+    def live(self) -> Records:
+        """A LIVE for each detection."""
+        return self._live[: self._kept]
 
     @property
     def has_poses(self) -> bool:
@@ -100,9 +101,9 @@ class Recorder:
 
     def _make_room(self, more: int) -> None:
         size = 3 * (self._kept + more) // 2 + 1024
-        boxes, ids = np.zeros(size, BOX), np.zeros(size, np.int64)  # memory is taken only once it is written
-        boxes[: self._kept], ids[: self._kept] = self._boxes[: self._kept], self.ids
-        self._boxes, self._ids = boxes, ids
+        boxes, live = np.zeros(size, BOX), np.zeros(size, LIVE)  # memory is taken only once it is written
+        boxes[: self._kept], live[: self._kept] = self._boxes[: self._kept], self.live
+        self._boxes, self._live = boxes, live
 
     def _append(self, kept: bytearray, records: Records) -> None:
         """The detections of frames that were not given get zeros."""
@@ -118,14 +119,15 @@ class Recorder:
 
 
 @Direct
-def keep_frame(dets: Floats, tracks: Floats, boxes: Records, ids: Integers, start: int) -> int:
-    """From `start` on, write a frame's usable detections, and the id of each, or 0. Returns their end."""
-    usable, by_row = usable_detections(dets)[0], np.zeros(len(dets), np.int64)
+def keep_frame(dets: Floats, tracks: Floats, boxes: Records, live: Records, start: int) -> int:
+    """From `start` on, write a frame's usable detections, and a LIVE for each. Returns their end."""
+    usable, by_row = usable_detections(dets)[0], np.zeros(len(dets), LIVE)
     for k in range(len(tracks)):
         if tracks[k, DET_INDEX] >= 0:
-            by_row[int(tracks[k, DET_INDEX])] = tracks[k, ID]
+            said = by_row[int(tracks[k, DET_INDEX])]
+            said.id, said.moved = tracks[k, ID], tracks.shape[1] > MOVED and tracks[k, MOVED] > 0
     for i, box in enumerate(usable):
-        boxes[start + i], ids[start + i] = box, by_row[box.index]
+        boxes[start + i], live[start + i] = box, by_row[box.index]
     return start + len(usable)
 
 

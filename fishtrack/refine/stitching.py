@@ -24,6 +24,8 @@ from fishtrack.refine.tracklets import (
     strides_between,
 )
 
+_USUAL_WEIGHT = 1 - 1 / np.e  # the mean weight of arrivals, if they are real and leave at random
+
 
 class Ends(NamedTuple):
     """For each tracklet, an END filtered towards its last detection, and one filtered back to its first."""
@@ -32,13 +34,15 @@ class Ends(NamedTuple):
     first: Records
 
 
-def note_arrivals(first_frames: Integers, links: Records, model: Record) -> None:
-    """Tell the model how many new fish arrive, given the frames in which each was first seen."""
+def note_arrivals(first_frames: Integers, stays: Floats, links: Records, model: Record) -> None:
+    """Tell the model how many new fish arrive, given when each was first seen, and for how long."""
+    # A brief track counts for less, so that scraps of false ones do not make a closed tank seem open.
+    weights = np.minimum(stays * len(stays) / max(stays.sum(), 1e-9), 1)
+    late = weights[first_frames * model.frame_time > SETTLED].sum()
     # Those that make up the most fish in view replace nobody. One more must not be the evidence for itself.
     most_in_view = np.bincount(links["frame"][links["reported"]], minlength=1).max()
-    late = np.count_nonzero(first_frames * model.frame_time > SETTLED)
-    arrivals = max(min(int(late), len(first_frames) - int(most_in_view)) - 1, 0)
-    count_arrivals(model, arrivals, int(np.count_nonzero(links["reported"])) * model.frame_time)
+    arrivals = max(min(late, weights.sum() - most_in_view) - 1, 0) / _USUAL_WEIGHT
+    count_arrivals(model, float(arrivals), int(np.count_nonzero(links["reported"])) * model.frame_time)
 
 
 def stitch(recorded: Detections, links: Records, tracklets: Records, models: Records) -> None:
@@ -46,7 +50,10 @@ def stitch(recorded: Detections, links: Records, tracklets: Records, models: Rec
     ends = filter_ends(recorded, links, tracklets, models)
     for _ in range(3):  # the more fish are new, the less is stitched, which makes more of them new
         sequels = _choose_sequels(recorded, links, ends, models)
-        note_arrivals(np.delete(tracklets["first_frame"], sequels[sequels >= 0]), links, models[0])
+        stays, is_first = tracklets["strength"].copy(), ~np.isin(np.arange(len(sequels)), sequels)
+        for k in np.flatnonzero(sequels >= 0)[::-1]:
+            stays[k] += stays[sequels[k]]
+        note_arrivals(tracklets["first_frame"][is_first], stays[is_first], links, models[0])
     lasts, firsts = tracklets["last"][sequels >= 0], tracklets["first"][sequels[sequels >= 0]]
     links["neighbours"][lasts, LATER], links["neighbours"][firsts, EARLIER] = firsts, lasts
     _take_in_skipped(links)

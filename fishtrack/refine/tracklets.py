@@ -24,6 +24,9 @@ LINK = record(
     strength=np.float32, merged=np.float32, duplicate=np.float32, reported=bool, followed=bool, dropped=bool,
 )  # fmt: skip
 
+# What live tracking said of a detection: its id, or 0, and whether that fish had moved.
+LIVE = record(id=np.int32, moved=bool)
+
 # Detections `first` to `last` by way of the links, and the sum of their strengths.
 # `moved` is as for a live track.
 SUMMARY = record(
@@ -81,10 +84,12 @@ def is_continuous(recorded: Detections, links: Records, before: int, after: int,
 
 
 @entry
-def link_by_id(recorded: Detections, ids: Integers, least_score: float, models: Records) -> Records:
+def link_by_id(recorded: Detections, live: Records, least_score: float, models: Records) -> Records:
     """Link the detections that carry one id, where 0 is no id. A jump, as after a correction, is no link."""
     boxes, starts, times, _, _ = recorded
-    model, links = models[0], np.empty(len(boxes), LINK)
+    model, links, ids = models[0], np.empty(len(boxes), LINK), np.empty(len(boxes), np.int64)
+    for d, said in enumerate(live):
+        ids[d] = said.id
     latest = np.full(ids.max() + 1 if len(ids) else 0, NONE)
     longest = min(model.coasting, model.memory)
     for frame in range(len(times)):
@@ -103,7 +108,7 @@ def link_by_id(recorded: Detections, ids: Integers, least_score: float, models: 
             latest[ids[d]] = d
     fish = summarise(recorded, links, ids, len(latest))
     for d, link in enumerate(links):
-        link.followed = link.reported and fish[ids[d]].moved >= 1
+        link.followed = link.reported and (live[d].moved or fish[ids[d]].moved >= 1)
     return links
 
 
