@@ -42,10 +42,10 @@ def thinned(rows: Integers) -> Integers:
     return rows[:: len(rows) // _MOST_SAMPLES + 1]
 
 
-def projection(whiten: Floats, templates: Floats, residual: float = _RESIDUAL) -> Floats:
+def projection(whiten: Floats, templates: Floats) -> Floats:
     """The matrix after which plain distances tell these fish apart best."""
     apart = (templates[1:] - templates[0]) @ whiten
-    basis, kept = np.linalg.qr(apart.T)[0], np.float32(np.sqrt(residual))
+    basis, kept = np.linalg.qr(apart.T)[0], np.float32(np.sqrt(_RESIDUAL))
     return kept * whiten + (1 - kept) * (whiten @ basis) @ basis.T
 
 

@@ -5,15 +5,18 @@ import numpy as np
 from fishtrack.appearance import metric
 from fishtrack.appearance.gallery_file import SavedFish
 from fishtrack.kernels.assignment import UNMATCHED, best_matches
-from fishtrack.kernels.records import Floats, Integers
+from fishtrack.kernels.records import Floats, Integers, Records
 
-_RESIDUAL = 0.5  # weight of the directions in which the saved fish do not differ, but a stranger would
-# Shares of squared distances. A fish is named if it is within `_PLAINLY` of its rivals' and its neighbours'.
-# Where the group is the saved one, it need only be within `_CLEARLY`, and no outlier among the group.
-_PLAINLY, _CLEARLY, _OUTLIER = 0.25, 0.87, 3.0
-_SAME_GROUP, _WHOLE_GROUP = 0.55, 8  # the median share for a group of so many fish; less for a smaller one
-_MUTUAL = 0.7  # the least share of such a group's pairs in which each is the other's nearest
-_LONE_LIMIT = 30.0  # squared distance, in a snippet's standard deviations, for a gallery of one fish
+# Logs of squared distances, in a snippet's standard deviations. How far a fish is from its own saved template
+# depends on the day, so that level is unknown, but it is about the same for all.
+_LEVELS = np.arange(-2.4, 12.0, 0.2)[:, None]
+_USUAL_LEVEL, _LEVEL_SPREAD = np.log(10), 1.0
+_OWN_SPREAD = 0.3  # of the fishes' own distances round that level
+_OTHER_SPREAD = 0.4  # of the distance between two fish, round what their distances from the rest suggest
+_USUAL_APART = np.log(90)  # two look-alikes, for when too few fish are known to measure it
+_WHOLE_GROUP = 0.5  # the chance, before looking, that no stranger has taken the place of a saved fish
+_STRANGER_RISK = 0.005  # the highest chance of being a stranger at which a fish is named
+_CLEARLY = 2.0  # log odds by which its name must beat any exchange of names
 _SHARED = 3  # fish that must be in both, for what they have in common to be put down to the camera and light
 
 _DISTINCT = 0.25  # Bhattacharyya distance under which two fish's histograms are taken for look-alikes'
@@ -22,42 +25,63 @@ _HISTOGRAM_LIMIT = 0.35  # the least distance limit of a saved histogram, since 
 
 def match_bodies(templates: Floats, saved: Floats, whiten: Floats) -> Integers:
     """For each template, the saved one that is plainly of the same fish, or UNMATCHED."""
-    project = metric.projection(whiten, saved, _RESIDUAL)
-    now, then = templates @ project, saved @ project
+    now, then = templates @ whiten, saved @ whiten
     offsets = [np.zeros_like(now[0])]
     if min(len(now), len(then)) >= _SHARED:
         offsets.append(now.mean(axis=0) - then.mean(axis=0))
-    squares = min(
-        (_align(now, then, offset) for offset in offsets), key=lambda table: np.log(table.min(axis=1)).sum()
-    )
-    if len(then) == 1:
-        return _plain_matches(squares, np.array([_LONE_LIMIT]), _PLAINLY)
-    apart = (np.exp(metric.log_distances(then, then)) + np.diag(np.full(len(then), np.inf))).min(axis=1)
-    matches = _plain_matches(squares, _PLAINLY * apart, 2 * _PLAINLY)
-    rows, columns = _pair_up(np.log(squares))
-    own = squares[rows, columns]
-    if _is_same_group(squares, rows, columns, apart):
-        # Each pair must beat every exchange with another pair, and every fish or name that is left over.
-        paired = squares[np.ix_(rows, columns)]
-        exchanges = (own[:, None] + own) / (paired + paired.T) - np.eye(len(rows))
-        left_over = np.hstack(
-            [np.delete(squares[rows], columns, 1), np.delete(squares[:, columns], rows, 0).T]
-        )
-        is_clear = (exchanges.max(axis=1) < _CLEARLY) & (
-            own < _CLEARLY * left_over.min(axis=1, initial=np.inf)
-        )
-        is_clear &= own < _OUTLIER * np.median(own)
-        matches[:] = np.where(np.isin(matches, columns[is_clear]), UNMATCHED, matches)
-        matches[rows[is_clear]] = columns[is_clear]
+    distances = min((_align(now, then, each) for each in offsets), key=lambda table: table.min(axis=1).sum())
+    apart = _expected_apart(now, then)
+    rows, columns = _pair_up(distances)
+    order = np.argsort((distances - apart / 2)[rows, columns])  # the best pairs first
+    rows, columns = rows[order], columns[order]
+
+    # Each account of the recording has a level, and takes so many of the pairs for the same fish.
+    priors = _log_priors(len(now), len(then))
+    odds = _same_fish_odds(distances[rows, columns], apart[rows, columns], _LEVELS)
+    accounts = np.pad(odds.cumsum(axis=1), ((0, 0), (1, 0))) + priors
+    accounts -= ((_LEVELS - _USUAL_LEVEL) / _LEVEL_SPREAD) ** 2 / 2
+    level, taken = np.unravel_index(accounts.argmax(), accounts.shape)
+    chances = np.exp(accounts - accounts.max()).sum(axis=0)
+    is_known = chances.cumsum()[:-1] < _STRANGER_RISK * chances.sum()
+    is_known &= odds[level] + np.diff(priors)[max(taken - 1, 0)] > -np.log(_STRANGER_RISK)
+
+    is_named = is_known & _beat_exchanges(_same_fish_odds(distances, apart, _LEVELS[level]), rows, columns)
+    matches = np.full(len(now), UNMATCHED)
+    matches[rows[is_named]] = columns[is_named]
     return matches
 
 
-def _is_same_group(squares: Floats, rows: Integers, columns: Integers, apart: Floats) -> bool:
-    """Whether the pairs fit better than strangers would. A few strangers can fit well by chance."""
-    is_mutual = (squares.argmin(axis=1)[rows] == columns) & (squares.argmin(axis=0)[columns] == rows)
-    limit = _SAME_GROUP * min(len(rows) / _WHOLE_GROUP, 1) ** 2
-    is_near = np.median(squares[rows, columns] / apart[columns]) < limit
-    return bool(len(rows) >= _SHARED and is_near and is_mutual.mean() >= _MUTUAL)
+def _expected_apart(now: Floats, then: Floats) -> Floats:
+    """The log distance of each fish from each saved one, if they are two. An odd fish is far from all."""
+    tables = [metric.log_distances(each, each) * (1 - np.eye(len(each))) for each in (now, then)]
+    pairs = sum(table.size - len(table) for table in tables) / 2
+    usual = (sum(table.sum() for table in tables) / 2 + _USUAL_APART) / (pairs + 1)
+    rows, columns = ((table.sum(axis=1) + 2 * usual) / (len(table) + 1) for table in tables)
+    return rows[:, None] + columns - usual
+
+
+def _same_fish_odds(distances: Floats, apart: Floats, level: Floats) -> Floats:
+    spread = np.maximum(_OWN_SPREAD, (apart - level) / 10)  # fish that are very unlike also vary more
+    as_one = ((distances - level) / spread) ** 2 / 2 + np.log(spread)
+    as_two = (np.minimum(distances - apart, 0) / _OTHER_SPREAD) ** 2 / 2 + np.log(_OTHER_SPREAD)
+    return np.where(level < apart.mean() - 2 * _OWN_SPREAD, as_two - as_one, -np.inf)
+
+
+def _log_priors(present: int, saved: int) -> Floats:
+    """Of any one way to make 0, 1, 2... pairs, but for a constant."""
+    factorials = np.append(0, np.log(np.arange(1, max(present, saved) + 1)).cumsum())
+    pairs = np.arange(min(present, saved) + 1)
+    chances = (1 - _WHOLE_GROUP) / len(pairs) + _WHOLE_GROUP * (pairs == pairs[-1])
+    return np.log(chances) + factorials[pairs] + factorials[present - pairs] + factorials[saved - pairs]
+
+
+def _beat_exchanges(odds: Floats, rows: Integers, columns: Integers) -> Records:
+    """Whether each pair beats every exchange with another pair, and every fish or name that is left over."""
+    own, paired = odds[rows, columns], odds[np.ix_(rows, columns)]
+    exchanges = paired + paired.T - own
+    np.fill_diagonal(exchanges, -np.inf)
+    left_over = np.delete(odds[rows], columns, 1), np.delete(odds[:, columns], rows, 0).T
+    return own > np.hstack([exchanges, *left_over]).max(axis=1) + _CLEARLY
 
 
 def _pair_up(distances: Floats) -> tuple[Integers, Integers]:
@@ -66,19 +90,19 @@ def _pair_up(distances: Floats) -> tuple[Integers, Integers]:
 
 
 def _align(now: Floats, then: Floats, offset: Floats) -> Floats:
-    """Squared distances, once the change that the matched fish share is taken out."""
+    """Log distances, once the change that the matched fish share is taken out."""
     for _ in range(4):
         distances = metric.log_distances(now - offset, then)
         rows, columns = _pair_up(distances)
         if len(rows) < _SHARED:
-            return np.exp(distances)
+            return distances
         nearest = np.argsort(distances[rows, columns])[: max(_SHARED, len(rows) - len(rows) // 6)]
         rows, changes = rows[nearest], now[rows[nearest]] - then[columns[nearest]]
         offset = changes.mean(axis=0)
     # Each fish is judged by the others' change alone, or it would vouch for itself.
     offsets = np.tile(offset, (len(now), 1))
     offsets[rows] = (changes.sum(axis=0) - changes) / (len(rows) - 1)
-    return np.exp(metric.log_distances(now - offsets, then))
+    return metric.log_distances(now - offsets, then)
 
 
 def match_histograms(histograms: Floats, saved: list[SavedFish]) -> Integers:
@@ -91,12 +115,9 @@ def match_histograms(histograms: Floats, saved: list[SavedFish]) -> Integers:
     apart = distances_to_saved(np.array([fish.histograms.mean(axis=0) for fish in saved]))
     np.fill_diagonal(apart, np.inf)
     limits = np.array([max(1.3 * fish.limit, _HISTOGRAM_LIMIT) for fish in saved])
-    return _plain_matches(distances_to_saved(histograms), limits * (apart.min(axis=1) > _DISTINCT), 0.7)
-
-
-def _plain_matches(distances: Floats, limits: Floats, share: float) -> Integers:
-    """Each row's nearest column, if within its limit and below this share of the other distances."""
+    limits *= apart.min(axis=1) > _DISTINCT
+    distances = distances_to_saved(histograms)
     nearest = distances.argmin(axis=1)
     least = distances[np.arange(len(distances)), nearest]
     next_least = np.sort(np.column_stack([distances, np.full(len(distances), np.inf)]), axis=1)[:, 1]
-    return np.where((least < limits[nearest]) & (least < share * next_least), nearest, UNMATCHED)
+    return np.where((least < limits[nearest]) & (least < 0.7 * next_least), nearest, UNMATCHED)
