@@ -110,7 +110,7 @@ class Recording(Tracker):
 
     def _label(self, track_id: int, name: str) -> None:
         super()._label(track_id, name)
-        self._labels.append((len(self._recorder.times), track_id, name))
+        self._labels.append((len(self._recorder.times), self._recorder.uncorrected(track_id), name))
 
     def _name_fish(
         self, recorded: Detections, live_ids: Integers, ids: Integers, seen: Appearances | None
@@ -125,7 +125,7 @@ class Recording(Tracker):
         if seen:
             gallery.recognise(known, templates, seen.whiten)
         by_histogram = [
-            (len(recorded.times), track_id, name)
+            (len(recorded.times), self._recorder.uncorrected(track_id), name)
             for track_id, name in self.gallery.names.items()
             if name in gallery.saved.fish and gallery.saved.fish[name].template is None
         ]

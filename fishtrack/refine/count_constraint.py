@@ -15,6 +15,7 @@ EXCUSED = 1.3  # `moved` of a motionless dead fish: above 1, so that it outranks
 
 def drop_surplus(recorded: Detections, links: Records, count: int, models: Records) -> None:
     """Drop detections until at most `count` tracklets span any frame. The most fish-like tracklets stay."""
+    _cut_false_absences(links, count)
     tracklets, tracklet_of = list_tracklets(recorded, links)
     frame_time = models[0].frame_time
     spans = tracklets["last_frame"] - tracklets["first_frame"] + 1
@@ -35,6 +36,18 @@ def drop_surplus(recorded: Detections, links: Records, count: int, models: Recor
         if not has_room.all():
             first, last = tracklets["first"][c], tracklets["last"][c]
             _keep_where(links, first + np.flatnonzero(tracklet_of[first : last + 1] == c), has_room)
+
+
+def _cut_false_absences(links: Records, count: int) -> None:
+    """No fish is hiding while all are in view, so a link across such frames would only crowd one out."""
+    frames, following = links["frame"], links["neighbours"][:, LATER]
+    is_full = np.bincount(frames[links["followed"]], minlength=frames.max(initial=0) + 1) >= count
+    full_frames = is_full.cumsum()
+    lasts = np.flatnonzero((following != NONE) & (frames[following] > frames + 1))
+    firsts = following[lasts]
+    missed = frames[firsts] - frames[lasts] - 1
+    is_false = 2 * (full_frames[frames[firsts] - 1] - full_frames[frames[lasts]]) > missed
+    links["neighbours"][lasts[is_false], LATER] = links["neighbours"][firsts[is_false], EARLIER] = NONE
 
 
 def _keep_where(links: Records, members: Integers, has_room: np.ndarray) -> None:

@@ -39,6 +39,7 @@ class Recorder:
         self._thumbnails, self._poses, self._snippets = (bytearray() for _ in range(3))
         self._places: dict[int, Integers] = {}  # for the frames of the open snippets, each row's detection
         self._frames_seen, self._closed = 0, 0  # the latter in bytes of snippets
+        self._uncorrected: dict[int, int] = {}  # for each id that was corrected, what its track began with
 
     def add(
         self,
@@ -59,6 +60,7 @@ class Recorder:
         if thumbnails is not None:
             self._append(self._thumbnails, thumbnails.take(boxes["index"]))
         if seen is not None:
+            self._uncorrected |= {new: self.uncorrected(old) for old, new in seen.moves.items()}
             if seen.snippets is not None:
                 self._snippets[self._closed :] = self._stored(seen.snippets).tobytes()
                 self._closed = len(self._snippets)
@@ -68,6 +70,9 @@ class Recorder:
             )
             self._append(self._poses, poses)
             self._frames_seen += 1
+        if self._uncorrected:
+            ids = self._live["id"][self._kept : stop]
+            ids[:] = [*map(self.uncorrected, ids.tolist())]
         if places is not None:
             boxes["index"] = places
         self._kept = stop
@@ -75,6 +80,10 @@ class Recorder:
         self.steps.append(elapsed)
         self._camera.extend(camera)
         self._starts.append(stop)
+
+    def uncorrected(self, live_id: int) -> int:
+        """The id under which that track is kept. Refinement would take a correction for a fish's leap."""
+        return self._uncorrected.get(live_id, live_id)
 
     def detections(self, time_scale: float) -> Detections:
         boxes, thumbnails = self._boxes[: self._kept], np.frombuffer(self._thumbnails, THUMBNAIL)

@@ -85,7 +85,7 @@ def is_continuous(recorded: Detections, links: Records, before: int, after: int,
 
 @entry
 def link_by_id(recorded: Detections, live: Records, least_score: float, models: Records) -> Records:
-    """Link the detections that carry one id, where 0 is no id. A jump, as after a correction, is no link."""
+    """Link the detections that carry one id, where 0 is no id. A jump is no link."""
     boxes, starts, times, _, _ = recorded
     model, links, ids = models[0], np.empty(len(boxes), LINK), np.empty(len(boxes), np.int64)
     for d, said in enumerate(live):
