@@ -42,10 +42,11 @@ def refine_by_appearance(
     kept = np.flatnonzero((ids[stored["first"]] > 0) & (ids[stored["first"]] == ids[stored["last"]]))
     kept = kept[np.lexsort((stored["first"][kept], ids[stored["first"][kept]]))]
     first, snippets = stored["first"][kept], _as_snippets(recorded, linked, stored, kept)
-    identities = identify(snippets, quick, 1.0 if count else closedness) if len(kept) else None
+    closedness = 1.0 if count else float(closedness)
+    identities = identify(snippets, quick, closedness) if len(kept) else None
     accuracy: dict[int, float] = {}
     if identities is not None and identities.is_sure.any():
-        ids = relabel(recorded, links, ids, _anchors(snippets, identities), count)
+        ids = relabel(recorded, links, ids, _anchors(snippets, identities), count or 0, closedness > 0.5)
         is_right = ids[first] == identities.fish
         doubts = doubts[~_are_settled(recorded, links, ids, doubts, first[identities.is_sure & is_right])]
         is_used = np.bincount(ids, minlength=1) > 0

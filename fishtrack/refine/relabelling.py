@@ -29,9 +29,12 @@ Change = tuple[Anchor, Anchor]  # two anchors in a row on one track
 
 
 def relabel(
-    recorded: Detections, links: Records, ids: Integers, anchors: list[Anchor], count: int | None
+    recorded: Detections, links: Records, ids: Integers, anchors: list[Anchor], count: int, is_closed: bool
 ) -> Integers:
-    """The new ids. `anchors` are in order of track, then of time. A track with none keeps its id."""
+    """The new ids. `anchors` are in order of track, then of time. A track with none keeps its id.
+
+    `count` is 0 if it is not known.
+    """
     by_track = np.argsort(ids, kind="stable")
     edges = ids[by_track].searchsorted(np.arange(ids.max() + 2))
     members = [by_track[start:stop] for start, stop in pairwise(edges.tolist())]
@@ -50,7 +53,7 @@ def relabel(
         ].T
         new_ids[members[track]] = fish
         distance[members[track]] = np.maximum(np.maximum(first - frames[track], frames[track] - last), 0)
-    _settle_conflicts(recorded, links, ids, new_ids, distance, count or 0)
+    _settle_conflicts(recorded, links, ids, new_ids, distance, count, is_closed)
     return new_ids
 
 
@@ -100,7 +103,13 @@ def _centres(recorded: Detections, detections: Integers) -> Records:
 
 @entry
 def _settle_conflicts(
-    recorded: Detections, links: Records, tracks: Integers, ids: Integers, distance: Singles, count: int
+    recorded: Detections,
+    links: Records,
+    tracks: Integers,
+    ids: Integers,
+    distance: Singles,
+    count: int,
+    is_closed: bool,
 ) -> None:
     """Where two detections of a frame have one id, the one nearer to its anchor keeps it."""
     known = max(tracks.max(), count)
@@ -119,7 +128,7 @@ def _settle_conflicts(
                 continue
             if fallback[track] == 0 or latest[fallback[track]] >= start:
                 rival = tracks[latest[ids[d]]]  # with no fish just missed, the two have exchanged ids
-                fallback[track] = _nearest_free(recorded, links, latest, d, count or known, count > 0) or (
+                fallback[track] = _nearest_free(recorded, links, latest, d, count or known, is_closed) or (
                     rival if latest[rival] == NONE else known + track
                 )
             ids[d], latest[fallback[track]] = fallback[track], d
