@@ -126,13 +126,21 @@ class MotionlessCount:
         self._rests = np.zeros(0, REST)  # oldest first
 
     def update(
-        self, ids: NDArray[np.int64], boxes: NDArray[np.float64], seconds: float, carried: Sequence[int] = ()
+        self,
+        ids: NDArray[np.int64],
+        boxes: NDArray[np.float64],
+        seconds: float,
+        carried: Sequence[int] = (),
+        flexing: Sequence[int] = (),
     ) -> tuple[int, NDArray[np.bool_]]:
-        """Return how many such places there are, and which of the boxes lie on one. `carried` are ids."""
+        """Return how many such places there are, and which of the boxes lie on one.
+
+        `carried` and `flexing` are ids.
+        """
         self._clock += seconds
         rests, rest_of = np.append(self._rests, np.zeros(len(ids), REST)), np.empty(len(ids), np.int64)
-        boxes, is_carried = np.ascontiguousarray(boxes), np.isin(ids, carried)
-        follow_places(rests, len(self._rests), ids, boxes, is_carried, self._clock, seconds, rest_of)
+        boxes, is_carried, flexes = np.ascontiguousarray(boxes), np.isin(ids, carried), np.isin(ids, flexing)
+        follow_places(rests, len(self._rests), ids, boxes, is_carried, flexes, self._clock, seconds, rest_of)
         rests["held"] = np.minimum(rests["held"], _LEEWAY * self._patience)
         self._rests, is_still = rests[rests["held"] > 0], rests["held"] >= self._patience
         return int(is_still.sum()), is_still[rest_of]

@@ -226,7 +226,7 @@ class Episodes:
         out_of_view = 0
         if MOTIONLESS in self.by_kind:
             count, is_still = self._motionless.update(
-                tracks.id[could_swim], tracks.xyxy[could_swim], seconds, carried
+                tracks.id[could_swim], tracks.xyxy[could_swim], seconds, carried, self._postures.flexing
             )
             still = tracks.id[could_swim][is_still].tolist()
             self.still = tracks.xyxy[could_swim][is_still]

@@ -2,7 +2,9 @@
 
 A fish rests until it swims: it leaves its spot, or turns on it. The spot drifts and turns with the fish, as
 slowly as a gentle current carries a dead one, and at any pace while the picture shows that the body is
-carried. Lengths are in body lengths, and times in seconds.
+carried. While it shows that the body flexes, the spot is smaller and slower, so a fish that holds its station
+soon leaves it. Flexing alone ends no rest, since ripples and passers-by change a dead fish's picture too.
+Lengths are in body lengths, and times in seconds.
 """
 
 import math
@@ -12,8 +14,9 @@ from fishtrack.kernels.records import Floats, Integers, Record, Records, record
 
 SPOT = 0.5  # radius
 _DRIFT = 0.03  # a second, along the body's axis, at which the spot follows. Sideways it follows faster
+_FLEXING_SPOT, _FLEXING_DRIFT = 0.2, 0.015
 _TURN, _SPIN = 0.4, 0.03  # radians that make another posture, and radians a second that the spot follows
-_SAME_LENGTH = 0.2  # a box whose diagonal changes by more has not turned: it is part of a fish, or two
+_SAME_LENGTH = 0.2  # a box whose diagonal changes by more is part of a fish, or two, unless the body flexes
 _SAME_PLACE = 0.1  # from the spot's centre, within which a fish under a new id is the one that rested
 _DISTURBANCE = 2.0  # a fish that swims over a motionless one can drag its box away for this long
 _CARRIED_SPIN = 0.08  # radians a second more, while the fish is carried
@@ -44,19 +47,21 @@ def carry_rest(rest: Record, box: Floats, seconds: float) -> None:
 
 
 @loop
-def is_on_spot(rest: Record, box: Floats) -> bool:
+def is_on_spot(rest: Record, box: Floats, flexes: bool) -> bool:
     x, y, length, slant = _posture(box)
-    has_turned = abs(slant - rest.slant) > _TURN and abs(length - rest.length) < _SAME_LENGTH * rest.length
-    return math.hypot(x - rest.x, y - rest.y) <= SPOT * rest.length and not has_turned
+    is_as_long = abs(length - rest.length) < _SAME_LENGTH * rest.length
+    has_turned = abs(slant - rest.slant) > _TURN if is_as_long else flexes
+    radius = _FLEXING_SPOT if flexes else SPOT
+    return math.hypot(x - rest.x, y - rest.y) <= radius * rest.length and not has_turned
 
 
 @loop
-def hold_rest(rest: Record, box: Floats, time: float, seconds: float) -> None:
+def hold_rest(rest: Record, box: Floats, flexes: bool, time: float, seconds: float) -> None:
     """Lengthen the rest of a fish that is on its spot, and let the spot follow it."""
     x, y, length, slant = _posture(box)
     # A box does not tell which diagonal the body lies on, so the one nearer to the way is taken.
     along = abs(x - rest.x) * math.cos(rest.slant) + abs(y - rest.y) * math.sin(rest.slant)
-    reach = _DRIFT * rest.length * seconds
+    reach = (_FLEXING_DRIFT if flexes else _DRIFT) * rest.length * seconds
     share = reach / along if along > reach else 1.0
     rest.x, rest.y = rest.x + share * (x - rest.x), rest.y + share * (y - rest.y)
     rest.length += min(max(length - rest.length, -reach), reach)
@@ -77,6 +82,7 @@ def follow_places(
     ids: Integers,
     boxes: Floats,
     is_carried: Records,
+    flexes: Records,
     time: float,
     seconds: float,
     rest_of: Integers,
@@ -93,7 +99,7 @@ def follow_places(
             is_in_view |= ids[row] == rest.id
             x, y = (boxes[row, 0] + boxes[row, 2]) / 2, (boxes[row, 1] + boxes[row, 3]) / 2
             gap = (x - rest.x) ** 2 + (y - rest.y) ** 2
-            is_free = rest_of[row] < 0 and gap < least and is_on_spot(rest, boxes[row])
+            is_free = rest_of[row] < 0 and gap < least and is_on_spot(rest, boxes[row], flexes[row])
             if is_free and (ids[row] == rest.id or _is_same_pose(rest, boxes[row])):
                 nearest, least = row, gap
         if nearest < 0:
@@ -106,7 +112,7 @@ def follow_places(
             if rest.has_left and ids[nearest] == rest.id:
                 begin_rest(rest, boxes[nearest], time)
             rest.id, rest.has_left = ids[nearest], 0
-            hold_rest(rest, boxes[nearest], time, seconds)
+            hold_rest(rest, boxes[nearest], flexes[nearest], time, seconds)
         else:
             rest.has_left |= is_in_view and has_swum(rest, time - seconds / 2)  # it left between two frames
             rest.held -= _HIDDEN_COST * seconds

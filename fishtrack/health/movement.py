@@ -19,7 +19,10 @@ _ROUNDING = 1e-4  # of a sum of frame times
 _STAY = record(x=float, y=float, held=float, counted=float)
 SWIMMER = record(
     id=np.int64,
-    **dict.fromkeys(("last_seen", "boxes", "length", "heading", "carried_until", "off_balance_until"), float),
+    **dict.fromkeys(
+        ("last_seen", "boxes", "length", "heading", "carried_until", "flexing_until", "off_balance_until"),
+        float,
+    ),
     moved=np.int64,
     first=BOX,
     stride=_STAY,
@@ -52,6 +55,7 @@ def follow_boxes(
     for row in range(len(places)):
         fish, time, hold = swimmers[places[row]], times[row], holds[row]
         fish.carried_until = max(fish.carried_until, time + hold.carried)
+        fish.flexing_until = max(fish.flexing_until, time + hold.flexing)
         fish.off_balance_until = max(fish.off_balance_until, time + hold.off_balance)
         moves[row].off_balance = time < fish.off_balance_until
         _advance(fish, time, boxes[row], longest_gap, moves[row])
@@ -102,11 +106,11 @@ def _advance(fish: Record, time: float, box: Floats, longest_gap: float, move: R
     else:
         move.still = _hold(stride, move.seen)
 
-    is_carried = time < fish.carried_until
+    is_carried, flexes = time < fish.carried_until, time < fish.flexing_until
     if is_carried:
         carry_rest(rest, box, move.seen)
-    if is_carried or is_on_spot(rest, box):
-        hold_rest(rest, box, time, move.seen)
+    if is_carried or is_on_spot(rest, box, flexes):
+        hold_rest(rest, box, flexes, time, move.seen)
     elif has_swum(rest, time):
         begin_rest(rest, box, time)
 

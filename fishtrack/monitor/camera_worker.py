@@ -9,7 +9,6 @@ from typing import Any
 import cv2
 import numpy as np
 
-from fishtrack.common.display import as_span
 from fishtrack.common.inputs import as_rows
 from fishtrack.common.options import check_choice
 from fishtrack.detectors import Detector, InRegion
@@ -29,7 +28,16 @@ from fishtrack.health.states import DEAD, ROTTEN_TAIL, TURNED_OVER, states_of
 from fishtrack.monitor.camera import STALL
 from fishtrack.monitor.config import TankConfig, blaming
 from fishtrack.monitor.database import Minute
-from fishtrack.monitor.events import CAMERA_KINDS, FAULT, UNFIT, Event, headline
+from fishtrack.monitor.events import (
+    CAMERA_KINDS,
+    FAULT,
+    LONGEST_NIGHT,
+    UNFIT,
+    Event,
+    camera_detail,
+    fish_detail,
+    headline,
+)
 from fishtrack.monitor.image_quality import DARK, FROZEN, OFFLINE, VIEW_STATES, WATCHED, ImageQuality, Light
 from fishtrack.monitor.snapshots import snapshot_of
 from fishtrack.monitor.still_fish import StillFish, Template
@@ -39,11 +47,9 @@ from fishtrack.video.frames import Frame, Image
 from fishtrack.video.pipeline import take_step
 from fishtrack.video.run.settings import Settings
 
-_LONGEST_NIGHT = 18 * 3600.0
 _LONGEST_TURN = 10.0  # most seconds that one turn counts for, so that a pause of this program is no outage
 _UNFIT_AFTER = 20.0  # seconds, in which a detector that is still learning may change its mind
 _LOOK_PERIOD = 1.0  # seconds between two searches for the fish that have stopped
-_MOST_NAMED = 10
 _WARM_UP_FRAMES = 33  # frames, for a detector that learns its scene
 _EVERYWHERE = (0, 0, math.inf, math.inf)
 _NO_TRACKS = Tracks(np.empty((0, 8)))
@@ -126,7 +132,7 @@ class CameraWorker:
         rise_and_fall = {
             OFFLINE: (config.offline_after, 2 * config.offline_after),
             FROZEN: (0, config.clear_after),
-            DARK: (_LONGEST_NIGHT, config.clear_after),
+            DARK: (LONGEST_NIGHT, config.clear_after),
             FAULT: (0, config.clear_after),
             UNFIT: (_UNFIT_AFTER, config.clear_after),
         }
@@ -311,32 +317,12 @@ class CameraWorker:
                 continue
             is_so = self._is_unfit if kind == UNFIT else self.view_state == kind and not is_brief
             if step := episode.update(int(is_so), seconds):
-                yield self._event(Change(kind, episode.level, step > 0), self._why(kind, trouble))
-
-    def _why(self, kind: str, cause: str) -> str:
-        if kind == FROZEN:
-            span = as_span(self._config.frozen_after)
-            return f"For {span}, either the camera has been frozen or no fish has moved at all."
-        if kind == UNFIT:
-            return "Without one, the fish cannot be told from plants or ripples, and are not judged."
-        if kind == DARK:
-            return f"The fish have been out of sight for {as_span(_LONGEST_NIGHT)}. Has a lamp failed?"
-        last = " The snapshot is the last picture that came." if kind == OFFLINE and self._first_shape else ""
-        return f"The fish are not being watched. The cause: {cause.rstrip('.')}.{last}"
+                detail = camera_detail(kind, trouble, self._config, self._image is not None)
+                yield self._event(Change(kind, episode.level, step > 0), detail)
 
     def _fish_event(self, change: Change) -> Event:
-        config, tracks = self._config, self._tracks
-        names = dict(zip(tracks.id.tolist(), tracks.name.tolist(), strict=True))
-        fish = [names.get(fish) or f"id {fish}" for fish in change.ids[:_MOST_NAMED]]
-        who = f"Fish: {', '.join(fish)}{', ...' if len(change.ids) > _MOST_NAMED else '.'}" if fish else ""
-        expected = config.count or f"the usual {self.usual.fish:.0f}"
-        how = {
-            TOO_MANY: f"There are {change.count}, and the limit is {config.too_many}.",
-            MISSING: f"Fewer than {expected} were seen for {as_span(config.missing_after)}.",
-            OFF_BALANCE: f"Belly-up, on end or on its side for {as_span(config.sustain)}.",
-            MOTIONLESS: f"Not seen to swim for {as_span(config.motionless_after)}.",
-        }
-        return self._event(change, f"{how.get(change.kind, '')} {who}".strip())
+        names = dict(zip(self._tracks.id.tolist(), self._tracks.name.tolist(), strict=True))
+        return self._event(change, fish_detail(change, names, self._config, self.usual.fish))
 
     def _event(self, change: Change, detail: str) -> Event:
         has_risen = change.is_alert or change.is_told

@@ -8,16 +8,19 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fishtrack.common.display import as_span
-from fishtrack.health.episodes import MISSING, TOO_MANY
+from fishtrack.health.episodes import MISSING, TOO_MANY, Change
 from fishtrack.health.signs import MOTIONLESS, OFF_BALANCE
 from fishtrack.health.states import is_disease
+from fishtrack.monitor.config import TankConfig
 from fishtrack.monitor.image_quality import DARK, FROZEN, OFFLINE, WATCHED
 
 FAULT, UNFIT, STORAGE, DAILY, TEST = "fault", "needs a model", "storage", "daily", "test"
 CAMERA_KINDS = (OFFLINE, FROZEN, DARK, FAULT, UNFIT)
 WELL, NOT_WELL, NOT_JUDGED = "All is well", "Not all is well", "Not all could be judged"
 NEVER_IN_SIGHT = "the fish were never in sight"
+LONGEST_NIGHT = 18 * 3600.0
 
+_MOST_NAMED = 10
 _HEADLINES = {
     OFFLINE: "the camera is offline",
     FROZEN: "nothing moves in the picture",
@@ -73,6 +76,32 @@ def headline(kind: str, count: int) -> str:
     if is_disease(kind) and kind not in ("diseased", OFF_BALANCE):
         return f"{count} fish {have} signs of {kind}"
     return f"{count} fish {look} {kind}"
+
+
+def fish_detail(change: Change, names: Mapping[int, str], config: TankConfig, usual: float) -> str:
+    """What was seen, and of which fish."""
+    fish = [names.get(fish) or f"id {fish}" for fish in change.ids[:_MOST_NAMED]]
+    who = f"Fish: {', '.join(fish)}{', ...' if len(change.ids) > _MOST_NAMED else '.'}" if fish else ""
+    expected = config.count or f"the usual {usual:.0f}"
+    how = {
+        TOO_MANY: f"There are {change.count}, and the limit is {config.too_many}.",
+        MISSING: f"Fewer than {expected} were seen for {as_span(config.missing_after)}.",
+        OFF_BALANCE: f"Belly-up, on end or on its side for {as_span(config.sustain)}.",
+        MOTIONLESS: f"Not seen to swim for {as_span(config.motionless_after)}.",
+    }
+    return f"{how.get(change.kind, '')} {who}".strip()
+
+
+def camera_detail(kind: str, cause: str, config: TankConfig, has_picture: bool) -> str:
+    if kind == FROZEN:
+        span = as_span(config.frozen_after)
+        return f"For {span}, either the camera has been frozen or no fish has moved at all."
+    if kind == UNFIT:
+        return "Without one, the fish cannot be told from plants or ripples, and are not judged."
+    if kind == DARK:
+        return f"The fish have been out of sight for {as_span(LONGEST_NIGHT)}. Has a lamp failed?"
+    last = " The snapshot is the last picture that came." if kind == OFFLINE and has_picture else ""
+    return f"The fish are not being watched. The cause: {cause.rstrip('.')}.{last}"
 
 
 class CameraStatus(NamedTuple):

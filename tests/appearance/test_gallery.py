@@ -56,6 +56,14 @@ def test_refining_dates_the_correction_back():
     assert [ids_by_place(tracks) for tracks in results] == [[1, 2]] * 45 + [[2, 1]] * 30
 
 
+def test_a_live_correction_leaves_no_trace_in_the_refined_tracks():
+    dets, frames = trading_places([RED, BLUE, GREEN], np.array([box(x, 100) for x in (60, 120, 180)]))
+    recording = Recording()
+    assert sum(len(recording.update(*each).corrections) for each in zip(dets, frames, strict=True)) == 3
+    uncorrected = track_sequence(dets, frames=frames, refine=True)
+    np.testing.assert_allclose(np.vstack(recording.refine()), np.vstack(uncorrected))
+
+
 def test_bytetrack_looks_only_when_asked():
     dets, frames = trading_places([RED, BLUE])
     assert ids_by_place(track_sequence(dets, "bytetrack", frames=frames)[-1]) == [1, 2]

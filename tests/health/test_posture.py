@@ -114,6 +114,22 @@ def test_a_stiff_body_does_not_swim_however_its_box_moves(shoal, is_motionless):
     assert changes(shoal, 32) == [("motionless", True, [4])] * is_motionless
 
 
+@pytest.mark.parametrize(
+    ("sway", "beat", "blur", "is_motionless"),
+    [
+        pytest.param(0.4, 0.25, 0.0, False, id="holds its station"),
+        pytest.param(0.4, 0.0, 0.0, True, id="is rocked"),
+        pytest.param(0.1, 0.0, 0.06, True, id="lies under ripples"),
+    ],
+)
+def test_only_a_fish_that_both_flexes_and_sways_is_alive_on_its_spot(sway, beat, blur, is_motionless):
+    def shoal(time):
+        place, wave = 200 + 190j + LENGTH * sway * np.sin(time / 2), np.sin(7 * time)
+        return [*from_above(time), Fish(place, 1 + 0j, beat * wave, width=0.1 + blur * wave)]
+
+    assert changes(shoal, 40) == [("motionless", True, [4])] * is_motionless
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (3, 200, 3), (64, 64, 4)])
 def test_boxes_that_show_nothing_or_leave_the_picture_are_passed_over(shape):
     image, postures = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8), Postures()

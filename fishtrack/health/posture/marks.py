@@ -5,7 +5,7 @@ import numpy as np
 from fishtrack.common.columns import TrackTable
 from fishtrack.kernels.records import Records, record
 
-SIGNS = ("off_balance", "carried")
+SIGNS = ("off_balance", "carried", "flexing")
 # It holds for the fish in that box for so many `seconds`.
 MARK = np.dtype(
     [

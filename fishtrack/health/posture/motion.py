@@ -16,6 +16,7 @@ _SIDEWAYS = 0.7  # a body whose axis has a smaller cosine with its way is not sw
 _STIFF = 0.05  # a silhouette's change, which is one less its correlation with the fish's recent ones
 _STIFFER = 0.25  # of the swimmers' usual change, under which a body is stiff though it goes head first
 _CARRIED_AFTER, _MOST_CREDIT = 2.0, 6.0  # seconds
+_FLEXING_AFTER = 5.0  # seconds by which a body in the clear has flexed for longer than it was stiff
 _BENDING_COST = 2  # seconds of stiffness that are lost for each in which the body swims
 _MEMORY = 1000  # frames, over which the swimmers' usual change is averaged
 _ABSENT_KEPT = 200
@@ -24,13 +25,13 @@ _ABSENT_KEPT = 200
 # `drift` is the same from only the steps of a stiff body in the clear, so that a passer-by adds none.
 _FISH = record(
     id=np.int64,
-    **dict.fromkeys(("last_seen", "stiff_for"), float),
+    **dict.fromkeys(("last_seen", "stiff_for", "flexed_for"), float),
     **dict.fromkeys(("first", "place", "axis", "velocity", "drift"), complex),
     **dict.fromkeys(("is_known", "has_moved", "was_stiff"), bool),
     silhouette=SAMPLE["silhouette"],
 )
 # `seconds` is the time that a sample stands for. `headway` is its speed along its own axis.
-MOTION = record(seconds=float, headway=float, has_moved=bool, is_carried=bool)
+MOTION = record(seconds=float, headway=float, has_moved=bool, is_carried=bool, flexes=bool)
 
 
 class Motions:
@@ -69,6 +70,11 @@ class Motions:
         fish["drift"][darts] = fish["stiff_for"][darts] = 0
         is_stiff = fish["stiff_for"] >= _CARRIED_AFTER
         motions["is_carried"] = is_stiff & (np.abs(fish["drift"]) > _SLOWEST) & (speed < _FASTEST)
+        flexed = np.where(change >= _STIFF, seconds, -seconds) * is_clear
+        fish["flexed_for"] = (fish["flexed_for"] + flexed).clip(0, 2 * _FLEXING_AFTER)
+        motions["flexes"] = (
+            (fish["flexed_for"] >= _FLEXING_AFTER) & (speed < HEADWAY) & ~motions["is_carried"]
+        )
         motions["has_moved"], motions["headway"] = fish["has_moved"], along
         if (swims := is_clear & (along >= HEADWAY) & ~is_stiff).any():
             self._measured = min(self._measured + 1, _MEMORY)

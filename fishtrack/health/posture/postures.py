@@ -55,10 +55,12 @@ class Postures:
 
     Attributes:
         carried: the ids that a current carried in the latest sampled frame.
+        flexing: those that hardly moved in it, but kept changing their posture.
     """
 
     def __init__(self) -> None:
         self.carried: list[int] = []
+        self.flexing: list[int] = []
         self._motions, self._backs, self._uprightness = Motions(), Backs(), Uprightness()
         self._waiting: list[tuple[Records, Singles]] = []
         self._cases: dict[int, _Case] = {}
@@ -91,7 +93,7 @@ class Postures:
         if time < self._due:
             return
         if not len(tracks):
-            self.carried = []
+            self.carried, self.flexing = [], []
             return
         period = max(_PERIOD, len(tracks) / _MOST_A_SECOND)
         self._due, rows = time + period, np.flatnonzero(~tracks.filled)
@@ -101,8 +103,9 @@ class Postures:
         rows, samples = rows[is_shown], samples[is_shown]
         ids, waiting = tracks.id[rows], np.zeros(len(rows), _WAITING)
         motions, marks = self._motions.update(ids, samples, time), waiting["mark"]
-        self.carried = ids[motions["is_carried"]].tolist()
-        marks["frame"], marks["box"], marks["carried"] = frame, tracks.xyxy[rows], motions["is_carried"]
+        self.carried, self.flexing = ids[motions["is_carried"]].tolist(), ids[motions["flexes"]].tolist()
+        marks["frame"], marks["box"] = frame, tracks.xyxy[rows]
+        marks["carried"], marks["flexing"] = motions["is_carried"], motions["flexes"]
         marks["seconds"] = 1.5 * np.maximum(motions["seconds"], period)  # until the next sample, with leeway
         marks["time"], waiting["id"], waiting["seconds"] = time, ids, motions["seconds"]
         # A box that the detector doubts more than the others is often on a fin, or on two fish.
@@ -121,7 +124,7 @@ class Postures:
         self._count += len(waiting) + 1
 
     def weigh(self) -> Records:
-        """Judge the samples that wait. Returns the MARKs of fish that were off balance or carried."""
+        """Judge the samples that wait. Returns the MARKs of fish that were off balance, carried or flexing."""
         if not self._waiting:
             return NO_MARKS
         waiting, descriptors = map(np.concatenate, zip(*self._waiting, strict=True))
@@ -130,8 +133,9 @@ class Postures:
         if evidence is None:
             evidence = np.where(waiting["oddness"] >= ODD, _FLANK, -1.0 * waiting["is_clean"])
         proven = np.array([*self._sum_up(waiting, evidence)], MARK)
-        proven["off_balance"], proven["carried"] = True, False
-        return np.concatenate((waiting["mark"][waiting["mark"]["carried"]], proven))
+        proven["off_balance"], proven["carried"], proven["flexing"] = True, False, False
+        marks = waiting["mark"]
+        return np.concatenate((marks[marks["carried"] | marks["flexing"]], proven))
 
     def _note_headings(self, headings: Floats) -> None:
         if count := len(headings):
