@@ -115,17 +115,17 @@ def test_a_stiff_body_does_not_swim_however_its_box_moves(shoal, is_motionless):
 
 
 @pytest.mark.parametrize(
-    ("sway", "beat", "blur", "is_motionless"),
+    ("sway", "change", "is_motionless"),
     [
-        pytest.param(0.4, 0.25, 0.0, False, id="holds its station"),
-        pytest.param(0.4, 0.0, 0.0, True, id="is rocked"),
-        pytest.param(0.1, 0.0, 0.06, True, id="lies under ripples"),
+        pytest.param(0.4, 0.06, False, id="holds its station"),
+        pytest.param(0.4, 0.0, True, id="is rocked"),
+        pytest.param(0.1, 0.06, True, id="lies under ripples"),
     ],
 )
-def test_only_a_fish_that_both_flexes_and_sways_is_alive_on_its_spot(sway, beat, blur, is_motionless):
+def test_only_a_fish_that_both_flexes_and_sways_is_alive_on_its_spot(sway, change, is_motionless):
     def shoal(time):
-        place, wave = 200 + 190j + LENGTH * sway * np.sin(time / 2), np.sin(7 * time)
-        return [*from_above(time), Fish(place, 1 + 0j, beat * wave, width=0.1 + blur * wave)]
+        place = 200 + 190j + LENGTH * sway * np.sin(time / 2)
+        return [*from_above(time), Fish(place, 1 + 0j, width=0.1 + change * np.sin(7 * time))]
 
     assert changes(shoal, 40) == [("motionless", True, [4])] * is_motionless
 

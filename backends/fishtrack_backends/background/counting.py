@@ -27,7 +27,7 @@ def count_fish(
         blob = blobs[index]
         _spend_credit(bodies, group, blob)
         if (
-            not group.fish
+            group.fish == 0 < group.capacity
             and blob.area < _LARGEST_ARRIVAL * species.area
             and _may_arrive(blob, species, is_calm)
         ):
@@ -45,7 +45,11 @@ def count_fish(
 
     # Doubtful blobs may be the missing fish, and the tracker can judge. They do not count as found.
     for index, group in enumerate(groups):
-        if fish < count and not group.fish and blobs[index].area < _LARGEST_ARRIVAL * species.area:
+        if (
+            fish < count
+            and group.fish == 0 < group.capacity
+            and blobs[index].area < _LARGEST_ARRIVAL * species.area
+        ):
             _add(bodies, group, species)
             fish += blobs[index].score >= SURE
 

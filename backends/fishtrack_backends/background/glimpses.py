@@ -1,9 +1,11 @@
-"""Look again, and less strictly, where a fish of the last frame has gone missing.
+"""Look again where a fish of the last frame has gone missing.
 
 A fish that turns end-on is a speck, and a dark one in front of something darker is light. Neither could pass
-for a new fish, but one that was there a moment ago needs less proof.
+for a new fish, but one that was there a moment ago needs less proof. One that touches a splash or a hand
+is lost in its blob, and shows again where only the most marked pixels count.
 """
 
+import cv2
 import numpy as np
 
 from fishtrack.kernels.records import Floats, Image, Record, Records
@@ -14,6 +16,7 @@ from fishtrack_backends.background.spots import Spot
 _SCORE = 0.6
 _REACH = 0.75  # fish lengths from where it was expected
 _AREAS = (0.08, 2.0)  # of a typical fish's: the least and the most
+_CORE, _LEAST_CORE = 0.8, 0.3  # shares of its contrast that mark its core, and of its area that this has
 _LEAST_OUTLINE = 0.5  # with less, the background is out of date there
 _LONGEST = 48  # frames on end
 
@@ -29,7 +32,8 @@ def with_glimpses(
 ) -> tuple[Records, Floats]:
     """The bodies and their detections, with those of the `missing` that can still be made out."""
     for body in missing[(missing["credit"] >= ESTABLISHED) & (missing["mirrored"] == 0)]:
-        if (blob := _glimpse(body, dets, frame, background, species, runs)) is not None:
+        blobs = (_glimpse(body, dets, frame, background, species, runs, strict) for strict in (True, False))
+        if (blob := next((each for each in blobs if each is not None), None)) is not None:
             for place, step, last in (("x", "dx", "last_x"), ("y", "dy", "last_y")):
                 body[place], body[step] = blob[place], (body[step] + blob[place] - body[last]) / 2
             body["credit"], body["age"] = min(body["credit"], ESTABLISHED + _LONGEST) - 1, body["age"] + 1
@@ -39,20 +43,33 @@ def with_glimpses(
 
 
 def _glimpse(
-    body: Record, taken: Floats, frame: Image, background: Background, species: Species, runs: Records
+    body: Record,
+    taken: Floats,
+    frame: Image,
+    background: Background,
+    species: Species,
+    runs: Records,
+    strict: bool,
 ) -> Record | None:
-    """The most marked patch near a body, darker or lighter by half the margin, outside the `taken` boxes."""
+    """The most marked patch near a body, outside the `taken` boxes.
+
+    If `strict` it is a fish's core, and else darker or lighter by half the margin.
+    """
     x, y, reach = int(body["x"]), int(body["y"]), _REACH * species.length
     if not (0 <= x < frame.shape[1] and 0 <= y < len(frame)):
         return None
     side = round(reach + species.length / 2)
     window = Spot(x, y, x, y, 0).window(side, side)
-    left, top, margin = window[1].start, window[0].start, background.margin[window] // 2
+    left, top = window[1].start, window[0].start
+    margin = background.margin[window]
+    margin = cv2.convertScaleAbs(margin, beta=_CORE * species.contrast) if strict else margin // 2
     boxes = (taken[:, :4] - (left, top, left, top)).astype(int)
     for x1, y1, x2, y2 in boxes[((boxes[:, 2:] > 0) & (boxes[:, :2] < 2 * side)).all(axis=1)].tolist():
         margin[Spot(x1, y1, x2, y2, 0).window(1, 1)] = 255
-    lenient = Background(background.image[window].copy(), margin, True, True, background.shade)
-    blobs, _ = find_blobs(frame[window].copy(), lenient, _AREAS[0] * species.area, species.build, runs, False)
+    darker, lighter = background.darker or not strict, background.lighter or not strict
+    near = Background(background.image[window].copy(), margin, darker, lighter, background.shade)
+    least = species.area * (_LEAST_CORE if strict else _AREAS[0])
+    blobs, _ = find_blobs(frame[window].copy(), near, least, species.build, runs, False)
     for name in ("x", "x1", "x2", "y", "y1", "y2"):
         blobs[name] += left if "x" in name else top
     nearness = 1 - np.hypot(blobs["x"] - body["x"], blobs["y"] - body["y"]) / reach

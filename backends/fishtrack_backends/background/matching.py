@@ -11,6 +11,7 @@ from fishtrack.kernels.neighbours import PAIR, touching_pairs
 from fishtrack.kernels.records import Record, Records
 from fishtrack_backends.background.blobs import END
 from fishtrack_backends.background.bodies import BODY, ESTABLISHED, GROUP, Species
+from fishtrack_backends.background.scoring import CLEAR
 
 # In fish lengths from where it was expected. A blob that is free draws a fish from further than a taken one.
 _REACH = 1.2
@@ -22,7 +23,10 @@ _FRAGMENT = 0.35  # of a typical area; a smaller new body is forgotten, as it ma
 def match(
     before: Records, blobs: Records, runs: Records, species: Species
 ) -> tuple[Records, Records, Records]:
-    """Return the bodies, moved on by their usual step, a group of them for each blob, and those with none."""
+    """Return the bodies, moved on by their usual step, a group of them for each blob, and those with none.
+
+    A doubtful blob that is far larger than its fish is a splash or a hand, and has room for none.
+    """
     length = 4 * species.major
     before = before[: _drop_fragments(before, species)]
     windows = np.empty(len(before), BOX)
@@ -70,6 +74,13 @@ def match(
         if choices[index].column < 0:
             before[missing] = body
             missing += 1
+    for index, group in enumerate(groups):
+        blob = blobs[index]
+        if group.fish and blob.score < CLEAR and blob.area > (group.fish + 1) * species.largest_area:
+            for body in bodies[group.first : group.first + group.fish]:
+                before[missing] = body
+                missing += 1
+            group.fish = group.capacity = 0
     return bodies, groups, before[:missing]
 
 

@@ -124,7 +124,7 @@ class Postures:
         self._count += len(waiting) + 1
 
     def weigh(self) -> Records:
-        """Judge the samples that wait. Returns the MARKs of fish that were off balance, carried or flexing."""
+        """Judge the samples that wait. Returns the MARKs of those that show any sign."""
         if not self._waiting:
             return NO_MARKS
         waiting, descriptors = map(np.concatenate, zip(*self._waiting, strict=True))

@@ -235,6 +235,14 @@ def test_real_clips_with_still_or_large_fish_or_a_splash_give_the_true_number(da
     }
 
 
+def test_a_fish_whose_tail_touches_a_splash_keeps_a_box_of_its_own(data):
+    path, detector = data / "video" / "splash.mp4", load_detector()
+    detector.calibrate(open_source(path).sample(32, grey=True))
+    boxes = np.array([detector(frame.image) for frame in islice(open_source(path).frames(grey=True), 200)])
+    assert np.abs(np.diff(boxes[:, 0, :2] + boxes[:, 0, 2:4], axis=0)).max() / 2 < 40
+    assert (boxes[:, 0, 2:4] - boxes[:, 0, :2]).max() < 160
+
+
 def test_a_camera_that_froze_for_most_samples_leaves_no_fish_in_the_background():
     frames, truth = filmed()
     detector = load_detector()
