@@ -16,8 +16,9 @@ def pytest_terminal_summary(terminalreporter, config):
     for info, _ in sorted(runs, key=lambda run: (run[0]["tracker"], run[0]["fish"])):
         name, fish, targets = info["tracker"], info["fish"], info["targets"]
         line = f"{name:42}{fish:6} fish {times[name, fish]:10.1f}"
-        if baseline := times.get((targets.get("baseline"), fish)):
-            ratio = baseline / times[name, fish]
-            verdict = "met" if ratio >= targets[fish] else "MISSED"
-            line += f"  {ratio:6.1f} x {targets['baseline']}, target {targets[fish]}: {verdict}"
+        for other, least in targets.items():
+            if fish in least and (other, fish) in times:
+                ratio = times[other, fish] / times[name, fish]
+                verdict = "met" if ratio >= least[fish] else "MISSED"
+                line += f"  {ratio:6.1f} x {other}, target {least[fish]}: {verdict}"
         terminalreporter.write_line(line)

@@ -15,11 +15,14 @@ WARM_UP = 35  # frames: by then lost tracks have piled up as far as they will
 FRAMES = {5: 1000, 20: 500, 100: 100, 500: 20, 2000: 8, 20000: 8}
 TIMED = [name for name in PEERS if name.startswith("fishtrack") or name.endswith("ByteTrack")]
 
-# At least so many times as fast as the baseline, at each number of fish.
-BYTETRACK = {"baseline": "pyxtrackers ByteTrack", 5: 2, 20: 4, 100: 8, 500: 25, 2000: 100}
-FISH = {"baseline": "pyxtrackers ByteTrack", 5: 1.5, 20: 2.5, 100: 4, 500: 12, 2000: 50}
-GUPPY = {"baseline": "direct guppy", 10: 20, 50: 20}
-TARGETS = {"fishtrack bytetrack": BYTETRACK, "fishtrack fish": FISH, "fishtrack guppy": GUPPY}
+# At least so many times as fast as each baseline, at each number of fish.
+BYTETRACK = {5: 3.6, 20: 7, 100: 13, 500: 40, 2000: 170}
+FISH = {5: 3, 20: 5, 100: 9, 500: 24, 2000: 100}
+TARGETS = {
+    "fishtrack bytetrack": {"pyxtrackers ByteTrack": BYTETRACK, "trackforge ByteTrack": {5: 2}},
+    "fishtrack fish": {"pyxtrackers ByteTrack": FISH, "trackforge ByteTrack": {5: 1.7}},
+    "fishtrack guppy": {"direct guppy": {10: 20, 50: 20}},
+}
 
 detections = cache(lambda fish: shoal(fish, WARM_UP + FRAMES[fish]))
 

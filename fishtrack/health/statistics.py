@@ -194,7 +194,8 @@ class Statistics:
 
     def _add_entries(self, tracks: TrackTable, moves: Records, is_near: NDArray[np.bool_]) -> None:
         new = np.zeros(len(tracks), ENTRY)
-        self.states += [state for state in dict.fromkeys(tracks.state.tolist()) if state not in self.states]
+        changes = np.append(0, 1 + np.flatnonzero(tracks.state[1:] != tracks.state[:-1]))
+        self.states = list(dict.fromkeys([*self.states, *tracks.state[changes].tolist()]))
         for number, state in enumerate(self.states[1:], 1):
             new["state"][tracks.state == state] = number
         new["id"], new["bin"], new["frame"] = tracks.id, self._bins(tracks.time), tracks.frame

@@ -3,6 +3,7 @@
 import pickle
 from array import array
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
@@ -243,8 +244,12 @@ class Run:
     def _write_tracks(self, tracked: Iterable[Tracked], spool: IO[bytes] | None) -> None:
         """Write tracks.csv, and take the tracks into the statistics, the summary and the video's spool."""
         summary, ids = self._summary, self._ids
-        with (self._folder / TRACKS).open("w", encoding="utf-8", newline="") as file:
+        with (
+            (self._folder / TRACKS).open("w", encoding="utf-8", newline="") as file,
+            ThreadPoolExecutor(2) as threads,  # so that the next batch is tracked meanwhile
+        ):
             writer = TracksWriter(file, self._classes)
+            jobs: list[Future[None]] = []
             for batch in _in_batches(tracked):
                 table = TrackTable.gather(batch)
                 known, which = np.unique(table.id, return_inverse=True)
@@ -252,15 +257,19 @@ class Run:
                     table.arena[:] = np.array(
                         [self.tracker.arena_of[fish] for fish in known.tolist()], object
                     )[which]
-                writer.write_table(table)
-                for listener in (self._log, self._checks, self._samples):
-                    listener.add(table)
+                for job in jobs:
+                    job.result()
+                jobs = [threads.submit(work, table) for work in (writer.write_table, self._log.add)]
+                self._checks.add(table)
+                self._samples.add(table)
                 if spool:
                     spool.writelines(pickle.dumps(tracks) for _, _, tracks in batch)
                 ids.update(known.tolist())
                 summary.frames, summary.duration = summary.frames + len(batch), batch[-1][1]
                 summary.boxes += len(table)
                 summary.filled += int(table.filled.sum())
+        for job in jobs:
+            job.result()
         summary.ids = len(ids)
 
 
