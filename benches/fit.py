@@ -18,8 +18,8 @@ from benches.hota import hota, labelled
 from benches.suites import FARM_STARTS, SOURCES, SUITES, farm_frames, load_suite
 from fishtrack.kernels.boxes import BOX
 from fishtrack.kernels.jit import entry, kernel
-from fishtrack.kernels.rows import COLUMNS, DET_INDEX, ID, MOVED
-from fishtrack.methods.base import Limits, Setting
+from fishtrack.kernels.rows import AHEAD_Y, DET_INDEX, ID, MOVED
+from fishtrack.methods.base import REFUSED, Limits, Setting
 from fishtrack.methods.fish import method
 from fishtrack.methods.fish.parameters import FITTED, Parameters
 from fishtrack.methods.fish.scene_model import new_model
@@ -58,20 +58,17 @@ _step = kernel(method.step)
 @entry
 def _track(rows, starts, elapsed, thumbnails, storage, scenes):
     """What `track_sequence` does, with no Python between the frames."""
-    output, output_starts = np.empty((4 * len(rows), COLUMNS)), np.zeros(len(starts), np.int64)
+    output, output_starts = np.empty((4 * len(rows) + 5000, AHEAD_Y + 1)), np.zeros(len(starts), np.int64)
     live, camera = np.zeros(len(rows), LIVE), np.empty((len(starts) - 1, 2))
     for frame in range(len(starts) - 1):
         start, stop, written = starts[frame], starts[frame + 1], output_starts[frame]
-        tracks = _step(rows[start:stop], elapsed, thumbnails[start:stop], storage, scenes)
-        assert tracks is not None
-        for k in range(min(len(tracks), len(output) - written)):
-            for column in range(COLUMNS):
-                output[written, column] = tracks[k, column]
-            written += 1
-            if tracks[k, DET_INDEX] >= 0:
-                said = live[start + int(tracks[k, DET_INDEX])]
-                said.id, said.moved = tracks[k, ID], tracks[k, MOVED] > 0
-        output_starts[frame + 1] = written
+        end = _step(rows[start:stop], elapsed, thumbnails[start:stop], storage, scenes, output, written)
+        assert end != REFUSED
+        for track in output[written:end]:
+            if track[DET_INDEX] >= 0:
+                said = live[start + int(track[DET_INDEX])]
+                said.id, said.moved = track[ID], track[MOVED] > 0
+        output_starts[frame + 1] = end
         camera[frame, 0], camera[frame, 1] = scenes[0].camera_x, scenes[0].camera_y
     return output[: output_starts[-1]], output_starts, live, camera
 

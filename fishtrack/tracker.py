@@ -9,12 +9,13 @@ from threading import Lock
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy import ndarray
 
 from fishtrack.appearance.frames import Appearance, Seen
 from fishtrack.appearance.gallery import Gallery
 from fishtrack.appearance.gallery_file import read_gallery
 from fishtrack.common.clock import Clock
-from fishtrack.common.inputs import ClassNames, as_array, as_image
+from fishtrack.common.inputs import FLOAT, ClassNames, as_array, as_image
 from fishtrack.common.options import OptionError, check_choice, check_number
 from fishtrack.errors import InputError
 from fishtrack.health.state_filter import Merged, StateFilter
@@ -24,6 +25,8 @@ from fishtrack.kernels.rows import DET_INDEX, ID
 from fishtrack.methods import METHODS
 from fishtrack.methods.base import Setting
 from fishtrack.tracks import UNKNOWN, Correction, LabelledTracks, Tracks
+
+_new = object.__new__
 
 
 class TrackedFrame(NamedTuple):
@@ -101,19 +104,26 @@ class Tracker:
         Raises:
             InputError: The tracker is then as it was before the call.
         """
-        dets = as_array(dets)
-        with self._lock:
+        # This is the library's hottest path, so the kernel checks what else `as_array` would.
+        if type(dets) is not ndarray or dets.dtype is not FLOAT or dets.ndim != 2:
+            dets = as_array(dets)
+        self._lock.acquire()  # in half the time of a `with`
+        try:
             if time is None:
                 elapsed, clock = self._frame_time, self._clock
                 time = self._time + elapsed
             else:
                 time, elapsed, clock = self._read_clock(time)
             if self._is_plain and frame is None:
-                rows = self._method.step(dets, elapsed, None)
-                tracks = Tracks(self._method.retry(dets, elapsed, None) if rows is None else rows)
+                if (rows := self._method.step(dets, elapsed, None)) is None:
+                    rows = self._method.retry(as_array(dets), elapsed, None)
+                tracks = _new(Tracks)
+                tracks._table = rows
             else:
-                tracks = self._update_fully(dets, frame, time, elapsed)
+                tracks = self._update_fully(as_array(dets), frame, time, elapsed)
             self._time, self._is_started, self._clock = time, True, clock
+        finally:
+            self._lock.release()
         return tracks
 
     def label(self, track_id: int, name: str) -> None:

@@ -12,8 +12,7 @@ from fishtrack.errors import InputError
 ClassNames = Sequence[str] | Mapping[int, str]
 
 MAX_DETECTIONS = 1_000_000
-
-_FLOAT = np.dtype(np.float64)
+FLOAT = np.dtype(np.float64)
 _EXPECTED = "dets must be N rows of x1, y1, x2, y2[, score[, class]]"
 
 
@@ -21,7 +20,7 @@ def as_array(dets: Any) -> NDArray[np.float64]:
     """Return `dets` as a plain C-ordered float64 array of 4, 5 or 6 columns, with no copy if it is one."""
     if type(dets) is not np.ndarray:
         dets = _from_object(dets)
-    if dets.dtype is not _FLOAT or not dets.flags.carray:
+    if dets.dtype is not FLOAT or not dets.flags.carray:
         dets = _as_floats(dets)
     if dets.ndim == 2:
         count, columns = dets.shape
@@ -79,7 +78,7 @@ def _as_floats(values: Any) -> NDArray[np.float64]:
         array = np.asarray(values)
         if array.dtype.kind == "c":
             raise TypeError("they are complex")
-        return array.astype(_FLOAT, order="C")
+        return array.astype(FLOAT, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{_EXPECTED}, but it does not hold rows of real numbers: {error}") from None
 

@@ -18,6 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IS_OFF = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 _ANY_IMAGE = numba.types.Array(numba.uint8, 3, "A", readonly=True)
+_ANY_ROWS = numba.types.Array(numba.float64, 2, "A", readonly=True)
 _IMPORT = re.compile(r"\nfrom (fishtrack[\w.]*) import (\([^)]*|.*)")
 
 # Any other release is used only through its public interface, which gives the same results more slowly.
@@ -67,16 +68,17 @@ def _cached(function: Callable[..., Any], *signatures: Any, **options: Any) -> A
 class Direct:
     """An `entry` whose `call` skips Numba's look-up of the arguments' types, a third of a small frame's time.
 
-    Nothing checks the types after the first call, so the caller must be sure of them.
+    Nothing checks the types after the first call, so the caller must be sure of them. With `any_rows`, the
+    first is a table of floats with any strides, and may be read-only.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], *, any_rows: bool = False) -> None:
+        self._function, self._first = function, (_ANY_ROWS,) * any_rows
         self.compiled: Any = entry(function)
         self.call: Callable[..., Any] = function if _IS_OFF else self._first_call
 
     def _first_call(self, *arguments: Any) -> Any:
-        types = tuple(map(_type_of, arguments))
+        types = (*self._first, *map(_type_of, arguments[len(self._first) :]))
         self.call = (
             shortcuts.unchecked(self.compiled, types) if HAS_SHORTCUTS else _cached(self._function, types)
         )

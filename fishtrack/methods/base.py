@@ -8,18 +8,21 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from fishtrack.appearance.histogram_check import HistogramRules
+from fishtrack.common.inputs import MAX_DETECTIONS
 from fishtrack.common.options import Options, option
 from fishtrack.errors import InputError
 from fishtrack.kernels.jit import kernel
 from fishtrack.kernels.neighbours import MAX_PAIRS
 from fishtrack.kernels.records import Floats, Image, Record, Records
-from fishtrack.kernels.rows import MAX_VALUE, usable_detections
+from fishtrack.kernels.rows import COLUMNS, MAX_VALUE, usable_detections
 
 # Every method's scene record starts with these. Its tracks are tracks[:live].
 SCENE_FIELDS = {"live": int, "last_id": int, "skipped": int, "refusal": int}
 
-# A kernel that cannot take a frame changes nothing but `scene.refusal`, and returns None.
+# A kernel that cannot take a frame changes nothing but `scene.refusal`, and returns REFUSED.
+REFUSED = -1
 ACCEPTED, NO_ROOM, TOO_LARGE, TOO_CROWDED = range(4)
+_SPARE_ROWS = 4096  # at most, on a page. It is freed only with the last of its frames
 _MESSAGES = {
     TOO_LARGE: f"dets holds a coordinate or score beyond the limit of ±{MAX_VALUE:g}",
     TOO_CROWDED: f"Boxes are piled up: over {MAX_PAIRS:,} pairs could match. Does the detector apply NMS?",
@@ -27,11 +30,15 @@ _MESSAGES = {
 
 
 @kernel
-def admit(rows: Floats, tracks: Records, scene: Record) -> Records:
-    """Return the usable detections, and set `scene.refusal`."""
-    detections, within_limits = usable_detections(rows)
+def admit(rows: Floats, room: int, scene: Record) -> Records:
+    """Return the usable detections, and set `scene.refusal`. There is `room` for so many tracks.
+
+    There is none for rows of another shape, so that the caller checks them before it tries again.
+    """
+    is_checked = 4 <= rows.shape[1] <= 6 and len(rows) <= MAX_DETECTIONS
+    detections, within_limits = usable_detections(rows[: len(rows) * is_checked])
     scene.refusal = ACCEPTED
-    if scene.live + len(detections) > len(tracks):
+    if scene.live + len(detections) > room or not is_checked:
         scene.refusal = NO_ROOM
     if not within_limits:
         scene.refusal = TOO_LARGE
@@ -76,11 +83,16 @@ class Setting:
 
 
 class Method:
-    """Owns the arrays that a method's kernel works on."""
+    """Owns the arrays that a method's kernel works on.
+
+    The kernel writes each frame's rows on a `page`, after the `written` ones, and returns where they end.
+    An array of its own would take a sixth of a small frame's time to reach Python.
+    """
 
     OPTIONS: ClassVar[type[MethodOptions]]
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     NEEDS_FRAMES: ClassVar[bool] = False
+    COLUMNS: ClassVar[int] = COLUMNS
     TRACK: ClassVar[np.dtype[Any]]
     SCENE: ClassVar[np.dtype[Any]]
 
@@ -90,6 +102,10 @@ class Method:
         self.options = options
         self.tracks = np.zeros(64, self.TRACK)
         self.scenes = np.zeros(1, self.SCENE)  # an array of one, so that kernels can write to it
+        self.page, self.written = np.empty((0, self.COLUMNS)), 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"page": np.empty((0, self.COLUMNS)), "written": 0}
 
     @property
     def scene(self) -> Record:
@@ -109,8 +125,10 @@ class Method:
         rows = None
         if self.scene.refusal == NO_ROOM:
             live, old = self.scene.live, self.tracks
-            self.tracks = np.zeros(2 * (live + len(dets)), self.TRACK)
-            self.tracks[:live] = old[:live]
+            if (needed := live + len(dets)) > len(old):
+                self.tracks = np.zeros(2 * needed, self.TRACK)
+                self.tracks[:live] = old[:live]
+            self.page, self.written = np.empty((needed + min(64 * needed, _SPARE_ROWS), self.COLUMNS)), 0
             rows = self.step(dets, elapsed, frame)
         if rows is None:
             raise InputError(_MESSAGES[self.scene.refusal])

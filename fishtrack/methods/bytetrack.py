@@ -15,10 +15,11 @@ from fishtrack.kernels.boxes import BOX, centre, iou, place, size
 from fishtrack.kernels.jit import Direct, kernel, loop
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Image, Record, Records, record
-from fishtrack.kernels.rows import COLUMNS, write_row
+from fishtrack.kernels.rows import write_row
 from fishtrack.kernels.votes import VOTES, open_vote, vote
 from fishtrack.methods.base import (
     ACCEPTED,
+    REFUSED,
     SCENE_FIELDS,
     TOO_CROWDED,
     Limits,
@@ -101,15 +102,18 @@ class ByteTrack(Method):
         scene.detection_thresh, scene.per_class = options.detection_thresh, options.per_class
 
     def step(self, dets: Floats, elapsed: float, frame: Image | None) -> Floats | None:
-        return _step.call(dets, elapsed, self.tracks, self.scenes)
+        start = self.written
+        if (stop := _step.call(dets, elapsed, self.tracks, self.scenes, self.page, start)) == REFUSED:
+            return None
+        self.written = stop
+        return self.page[start:stop]
 
 
-@Direct
-def _step(rows: Floats, elapsed: float, storage: Records, scenes: Records) -> Floats | None:
+def step(rows: Floats, elapsed: float, storage: Records, scenes: Records, page: Floats, start: int) -> int:
     scene = scenes[0]
-    detections = admit(rows, storage, scene)
+    detections = admit(rows, min(len(storage), len(page) - start), scene)
     if scene.refusal != ACCEPTED:
-        return None
+        return REFUSED
     tracks = storage[: scene.live]
     frames = max(1.0, np.rint(min(elapsed * scene.fps, LONGEST_GAP)))
 
@@ -118,7 +122,7 @@ def _step(rows: Floats, elapsed: float, storage: Records, scenes: Records) -> Fl
     pairs, complete = touching_pairs(windows, detections)
     if not complete:
         scene.refusal = TOO_CROWDED
-        return None
+        return REFUSED
 
     is_first_frame = scene.frame == 0
     scene.frame += int(frames)
@@ -139,9 +143,10 @@ def _step(rows: Floats, elapsed: float, storage: Records, scenes: Records) -> Fl
             scene.live += 1
 
     _remove_duplicates(storage[: scene.live], scene)
-    output = np.empty((_sweep(storage, scene), COLUMNS))
-    _report(storage[: scene.live], output)
-    return output
+    return _report_and_sweep(storage, scene, page, start)
+
+
+_step = Direct(step, any_rows=True)
 
 
 @loop
@@ -290,23 +295,17 @@ def _remove_duplicates(tracks: Records, scene: Record) -> None:
 
 
 @loop
-def _sweep(storage: Records, scene: Record) -> int:
-    """Close the gaps that removed tracks leave. Returns how many tracks are to be reported."""
-    live = tracked = 0
+def _report_and_sweep(storage: Records, scene: Record, page: Floats, row: int) -> int:
+    """Write the tracked ones from `row` on, and close the gaps that removed ones leave. Returns their end."""
+    live = 0
     for i in range(scene.live):
-        if storage[i].status != REMOVED:
-            tracked += storage[i].status == TRACKED
+        track = storage[i]
+        if track.status == TRACKED:
+            write_row(page, row, track.box, track.id)
+            row += 1
+        if track.status != REMOVED:
             if live != i:
-                storage[live] = storage[i]
+                storage[live] = track
             live += 1
     scene.live = live
-    return tracked
-
-
-@loop
-def _report(tracks: Records, output: Floats) -> None:
-    count = 0
-    for track in tracks:
-        if track.status == TRACKED:
-            write_row(output, count, track.box, track.id)
-            count += 1
+    return row

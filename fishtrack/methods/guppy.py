@@ -206,7 +206,7 @@ def _step(
     rows: Floats, hashes: Records, bits: int, radius: float, storage: Records, scenes: Records
 ) -> Floats | None:
     scene = scenes[0]
-    usable = admit(rows, storage, scene)
+    usable = admit(rows, len(storage), scene)
     if scene.refusal != ACCEPTED:
         return None
     tracks, detections = storage[: scene.live], usable[: _keep_confident(usable, scene.least_score)]

@@ -11,7 +11,16 @@ from fishtrack.kernels.jit import Direct, loop
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Image, Record, Records
 from fishtrack.kernels.rows import AHEAD_Y
-from fishtrack.methods.base import ACCEPTED, TOO_CROWDED, Limits, Method, MethodOptions, Setting, admit
+from fishtrack.methods.base import (
+    ACCEPTED,
+    REFUSED,
+    TOO_CROWDED,
+    Limits,
+    Method,
+    MethodOptions,
+    Setting,
+    admit,
+)
 from fishtrack.methods.fish import association, camera, lifecycle, motion
 from fishtrack.methods.fish.ids import assign_ids
 from fishtrack.methods.fish.parameters import FITTED, Parameters
@@ -48,6 +57,7 @@ _MANY_NEW = 5000  # boxes; fewer cannot pass the limit on pairs
 
 class Fish(Method):
     OPTIONS = FishOptions
+    COLUMNS = AHEAD_Y + 1
     TRACK = TRACK
     SCENE = SCENE
 
@@ -59,21 +69,21 @@ class Fish(Method):
         self._picture = _NO_PICTURE  # the last frame, shrunk
 
     def step(self, dets: Floats, elapsed: float, frame: Image | None) -> Floats | None:
-        if frame is None:
-            self._picture = _NO_PICTURE
-            return _step.call(dets, elapsed, NO_THUMBNAILS, self.tracks, self.scenes)
-        picture, scene = shrink.call(frame, dets), self.scene
-        x, y = find_shift.call(self._picture, picture) if picture.shape == self._picture.shape else (0.0, 0.0)
-        if x or y:
-            cell, before = cell_size(*frame.shape[:2]), self.camera
-            scene.camera_x, scene.camera_y = before[0] + cell * x, before[1] + cell * y
-        self.thumbnails = take_thumbnails.call(frame, dets)
-        rows = _step.call(dets, elapsed, self.thumbnails, self.tracks, self.scenes)
-        if rows is not None:
-            self._picture = picture
-        elif x or y:
-            scene.camera_x, scene.camera_y = before
-        return rows
+        picture, thumbnails, start = _NO_PICTURE, NO_THUMBNAILS, self.written
+        if frame is not None:
+            picture, before = shrink.call(frame, dets), self.camera
+            self.thumbnails = thumbnails = take_thumbnails.call(frame, dets)
+            if picture.shape == self._picture.shape:
+                (x, y), cell = find_shift.call(self._picture, picture), cell_size(*frame.shape[:2])
+                if x or y:
+                    self.scenes[["camera_x", "camera_y"]] = before[0] + cell * x, before[1] + cell * y
+        stop = _step.call(dets, elapsed, thumbnails, self.tracks, self.scenes, self.page, start)
+        if stop == REFUSED:
+            if frame is not None:
+                self.scenes[["camera_x", "camera_y"]] = before
+            return None
+        self._picture, self.written = picture, stop
+        return self.page[start:stop]
 
     @property
     def camera(self) -> tuple[float, float]:
@@ -81,13 +91,19 @@ class Fish(Method):
 
 
 def step(
-    rows: Floats, elapsed: float, thumbnails: Records, storage: Records, scenes: Records
-) -> Floats | None:
+    rows: Floats,
+    elapsed: float,
+    thumbnails: Records,
+    storage: Records,
+    scenes: Records,
+    page: Floats,
+    start: int,
+) -> int:
     scene = scenes[0]
     model, tracks = scene.model, storage[: scene.live]
-    detections = admit(rows, storage, scene)
+    detections = admit(rows, min(len(storage), len(page) - start), scene)
     if scene.refusal != ACCEPTED:
-        return None
+        return REFUSED
     frame_time = min(elapsed, scene.last_elapsed)  # one long step is a break in the recording
     scale = motion.time_scale(frame_time)
     steps = motion.strides(motion.usable_step(elapsed * scale), model)
@@ -101,7 +117,7 @@ def step(
                 complete = touching_pairs(detections, detections)[1]
             if not complete:
                 scene.refusal = TOO_CROWDED
-                return None
+                return REFUSED
             scene.skipped += len(rows) - len(detections)
             scene.last_elapsed, model.frame_time = elapsed, motion.usable_step(frame_time * scale)
             _open_frame(tracks, detections, thumbnails, steps, scene, measured)
@@ -123,11 +139,10 @@ def step(
     if waiting:
         assign_ids(storage[: scene.live], scene)
     scene.age += model.frame_time
-    output = np.empty((scene.live, AHEAD_Y + 1))
-    return output[: lifecycle.report_and_sweep(storage, measured, scene, output)]
+    return start + lifecycle.report_and_sweep(storage, measured, scene, page[start:])
 
 
-_step = Direct(step)
+_step = Direct(step, any_rows=True)
 
 
 @loop
