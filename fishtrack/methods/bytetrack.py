@@ -12,7 +12,7 @@ from fishtrack.common.options import OptionError, option
 from fishtrack.kernels import kalman
 from fishtrack.kernels.assignment import UNMATCHED, assign
 from fishtrack.kernels.boxes import BOX, centre, iou, place, size
-from fishtrack.kernels.jit import Direct, kernel, loop
+from fishtrack.kernels.jit import Direct, loop
 from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Image, Record, Records, record
 from fishtrack.kernels.rows import write_row
@@ -53,7 +53,8 @@ UNCONFIRMED, TRACKED, LOST, REMOVED = range(4)
 TRACK = record(
     id=int,
     status=np.int32,
-    expired=np.int32,
+    expired=bool,
+    is_duplicate=bool,
     first_frame=int,
     last_frame=int,
     box=BOX,
@@ -130,19 +131,21 @@ def step(rows: Floats, elapsed: float, storage: Records, scenes: Records, page: 
     _predict(tracks, frames)
 
     _weigh_first_stage(pairs, tracks, detections, scene)
-    first_rows, first_columns = assign(pairs, len(tracks), len(detections))
-    leftovers = _weigh_later_stages(pairs, tracks, detections, scene, first_rows, first_columns)
-    later_rows, later_columns = assign(pairs[:leftovers], len(tracks), len(detections))
+    first_rows, columns = assign(pairs, len(tracks), len(detections))
+    leftovers = np.empty_like(pairs)
+    count = _weigh_later_stages(pairs, tracks, detections, scene, first_rows, columns, leftovers)
+    later_rows, later_columns = assign(leftovers[:count], len(tracks), len(detections))
 
     for i, track in enumerate(tracks):
         _follow(track, max(first_rows[i].column, later_rows[i].column), detections, scene)
     for j, detection in enumerate(detections):
-        is_free = first_columns[j].row == UNMATCHED and later_columns[j].row == UNMATCHED
-        if is_free and detection.score >= scene.track_thresh + BIRTH_MARGIN:
+        columns[j].row = max(columns[j].row, later_columns[j].row)
+        if columns[j].row == UNMATCHED and detection.score >= scene.track_thresh + BIRTH_MARGIN:
             _start(storage[scene.live], detection, scene, is_first_frame)
+            columns[j].row = scene.live
             scene.live += 1
 
-    _remove_duplicates(storage[: scene.live], scene)
+    _remove_duplicates(pairs, columns, storage, scene)
     return _report_and_sweep(storage, scene, page, start)
 
 
@@ -202,9 +205,15 @@ def _weigh_first_stage(pairs: Records, tracks: Records, detections: Records, sce
 
 @loop
 def _weigh_later_stages(
-    pairs: Records, tracks: Records, detections: Records, scene: Record, rows: Records, columns: Records
+    pairs: Records,
+    tracks: Records,
+    detections: Records,
+    scene: Record,
+    rows: Records,
+    columns: Records,
+    leftovers: Records,
 ) -> int:
-    """Stages 2 and 3 share no track and no box, so one assignment does both. Lists their pairs first."""
+    """Stages 2 and 3 share no track and no box, so one assignment does both. Lists their pairs."""
     count = 0
     for pair in pairs:
         if (rows[pair.row].column != UNMATCHED) | (columns[pair.column].row != UNMATCHED):
@@ -218,7 +227,7 @@ def _weigh_later_stages(
             pair.gain = UNCONFIRMED_LIMIT - (1 - _overlap(track, detection, scene) * detection.score)
         else:
             continue
-        pairs[count] = pair
+        leftovers[count] = pair
         count += 1
     return count
 
@@ -250,7 +259,7 @@ def _follow(track: Record, j: int, detections: Records, scene: Record) -> None:
 def _start(track: Record, detection: Record, scene: Record, confirmed: bool) -> None:
     scene.last_id += 1
     track.id, track.first_frame, track.expired = scene.last_id, scene.frame, False
-    track.status = TRACKED if confirmed else UNCONFIRMED
+    track.status, track.is_duplicate = TRACKED if confirmed else UNCONFIRMED, False
     (x, y), (width, height) = centre(detection), size(detection)
     position, velocity = (2 * POSITION_NOISE * height) ** 2, (10 * VELOCITY_NOISE * height) ** 2
     kalman.start(track.x, x, position, velocity)
@@ -268,30 +277,19 @@ def _note(track: Record, detection: Record, scene: Record) -> None:
     track.box.class_id = vote(track.votes, detection.class_id, detection.score)
 
 
-@kernel
-def _remove_duplicates(tracks: Records, scene: Record) -> None:
-    """Of a seen and a lost track on one spot, keep the longer-lived, and the lost one on a tie."""
-    # Boxes that overlap so much also overlap in their middles, which are quicker to search.
-    cores = np.empty(len(tracks), BOX)
-    seen_count, first_lost = 0, len(tracks)
-    for i, track in enumerate(tracks):
-        if track.status == REMOVED:
-            continue
-        is_lost = track.status == LOST
-        first_lost -= is_lost
-        core = cores[first_lost if is_lost else seen_count]
-        seen_count += not is_lost
-        (x, y), (width, height) = centre(track.box), size(track.box)
-        place(core, x, y, (1 - DUPLICATE_IOU) * (width + PIXEL), (1 - DUPLICATE_IOU) * (height + PIXEL))
-        core.index = i
-    if first_lost == len(tracks):
-        return
-    pairs, _ = touching_pairs(cores[:seen_count], cores[first_lost:])
+@loop
+def _remove_duplicates(pairs: Records, columns: Records, tracks: Records, scene: Record) -> None:
+    """Of a seen and a lost track on one spot, keep the longer-lived, and the lost one on a tie.
+
+    A seen track lies so near its detection that this touches the lost track too, and is among the `pairs`.
+    """
     for pair in pairs:
-        seen, lost = tracks[cores[pair.row].index], tracks[cores[first_lost + pair.column].index]
-        if _overlap(seen, lost.box, scene) > DUPLICATE_IOU:
-            seen_is_older = seen.last_frame - seen.first_frame > lost.last_frame - lost.first_frame
-            (lost if seen_is_older else seen).status = REMOVED
+        lost, owner = tracks[pair.row], columns[pair.column].row
+        if lost.status == LOST and owner != UNMATCHED:
+            seen = tracks[owner]
+            if _overlap(seen, lost.box, scene) > DUPLICATE_IOU:
+                seen_is_older = seen.last_frame - seen.first_frame > lost.last_frame - lost.first_frame
+                (lost if seen_is_older else seen).is_duplicate = True
 
 
 @loop
@@ -300,12 +298,13 @@ def _report_and_sweep(storage: Records, scene: Record, page: Floats, row: int) -
     live = 0
     for i in range(scene.live):
         track = storage[i]
+        if track.status == REMOVED or track.is_duplicate:
+            continue
         if track.status == TRACKED:
             write_row(page, row, track.box, track.id)
             row += 1
-        if track.status != REMOVED:
-            if live != i:
-                storage[live] = track
-            live += 1
+        if live != i:
+            storage[live] = track
+        live += 1
     scene.live = live
     return row

@@ -80,7 +80,7 @@ def usable_step(seconds: float) -> float:
 def measure(seen: Record, box: Record, strength: float, model: Record) -> None:
     """Fill in a MEASUREMENT."""
     (seen.x, seen.y), (seen.width, seen.height) = centre(box), size(box)
-    seen.log_width, seen.log_height = math.log(seen.width), math.log(seen.height)
+    seen.log_width, seen.log_height = quick_log(seen.width), quick_log(seen.height)
     seen.body, seen.strength = math.sqrt((seen.width**2 + seen.height**2) / 2), strength
     seen.worth, seen.duplicate = model.strength_worth * quick_log(strength + 0.01), 0.0
     seen.thumbnail.known = False

@@ -27,7 +27,9 @@ def evidence_rate(strength: float, duplicate: float, moved: float, model: Record
     Lying still counts most against weak boxes: one of full strength still says over half as much.
     """
     clutter = model.clutter + moved * (model.moving_clutter - model.clutter)
-    rate = (strength - clutter) * math.sqrt((1 - model.moving_clutter) / (1 - clutter))
+    rate = strength - clutter
+    if moved < 1:
+        rate *= math.sqrt((1 - model.moving_clutter) / (1 - clutter))
     return rate - model.duplicate_cost * duplicate**3
 
 
