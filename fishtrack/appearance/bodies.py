@@ -23,6 +23,7 @@ BODY = record(
     x=float, y=float, heading=float, skew=float, major=float, minor=float, light=(float, (3,)), clean=bool
 )
 
+_SUMS = GRID**2
 _RIM = 8  # samples on each side of a box
 _FAINTEST = 6.0  # grey levels of contrast under which a box shows nothing
 _CROWDED = 0.05  # the share of a box that another may cover
@@ -34,7 +35,7 @@ def find_bodies(frame: Image, rows: Floats) -> Records:
     bodies, (boxes, _) = np.zeros(len(rows), BODY), usable_detections(rows)
     rim, levels, columns = (
         np.empty((3, 4 * _RIM), np.uint8),
-        np.empty(GRID**2, np.float32),
+        np.empty(_SUMS + 4 * GRID, np.float32),
         np.empty(GRID, np.uint64),
     )
     for box in boxes:
@@ -101,23 +102,39 @@ def _read_light(frame: Image, x1: float, y1: float, x2: float, y2: float, rim: I
 
 
 @loop
+def _sum_columns(levels: Singles, floor: np.float32, by_level: bool) -> None:
+    """Of each sample above the floor, times the powers 0 to 3 of its row's place, or of itself."""
+    for k in range(4 * GRID):
+        levels[_SUMS + k] = 0
+    for i in range(GRID):
+        for j in range(GRID):
+            weight = max(levels[unsigned(i * GRID + j)] - floor, np.float32(0))
+            factor = weight if by_level else np.float32(i + 0.5 - GRID / 2)
+            for power in range(4):
+                levels[unsigned(_SUMS + power * GRID + j)] += weight
+                weight *= factor
+
+
+@loop
 def _take_moments(levels: Singles, across: float, down: float, body: Record) -> bool:
-    """Weigh each sample by its contrast above a floor. Positions are from the middle of the box."""
+    """Weigh each sample by its contrast above a floor. Positions are from the middle of the box.
+
+    Sums are taken down the columns, into four spare rows of `levels`: the processor adds many at a time.
+    """
+    _sum_columns(levels, np.float32(0), True)
     total = squares = 0.0
-    for level in levels:
-        total, squares = total + level, squares + level * level
+    for j in range(GRID):
+        total, squares = total + levels[_SUMS + j], squares + levels[_SUMS + GRID + j]
     if squares < _FAINTEST * total or total == 0:
         return False
-    floor = 0.35 * squares / total
+    _sum_columns(levels, np.float32(0.35 * squares / total), False)
     mass = sx = sy = sxx = sxy = syy = sxxx = sxxy = sxyy = syyy = 0.0
-    for i in range(GRID):
-        y, m0, m1, m2, m3 = (i + 0.5 - GRID / 2) * down, 0.0, 0.0, 0.0, 0.0
-        for j in range(GRID):
-            x, weight = (j + 0.5 - GRID / 2) * across, max(levels[unsigned(i * GRID + j)] - floor, 0.0)
-            m0, m1, m2, m3 = m0 + weight, m1 + weight * x, m2 + weight * (x * x), m3 + weight * (x * x * x)
-        mass, sx, sxx, sxxx = mass + m0, sx + m1, sxx + m2, sxxx + m3
-        sy, sxy, sxxy = sy + m0 * y, sxy + m1 * y, sxxy + m2 * y
-        syy, sxyy, syyy = syy + m0 * y * y, sxyy + m1 * y * y, syyy + m0 * y * y * y
+    for j in range(GRID):
+        x, m0, m1 = (j + 0.5 - GRID / 2) * across, levels[_SUMS + j], levels[_SUMS + GRID + j] * down
+        m2, m3 = levels[_SUMS + 2 * GRID + j] * down**2, levels[_SUMS + 3 * GRID + j] * down**3
+        mass, sy, syy, syyy = mass + m0, sy + m1, syy + m2, syyy + m3
+        sx, sxy, sxyy = sx + m0 * x, sxy + m1 * x, sxyy + m2 * x
+        sxx, sxxy, sxxx = sxx + m0 * x * x, sxxy + m1 * x * x, sxxx + m0 * x * x * x
     x, y = sx / mass, sy / mass
     xx, xy, yy = sxx / mass - x * x, sxy / mass - x * y, syy / mass - y * y
     xxx, yyy = sxxx / mass - 3 * x * xx - x**3, syyy / mass - 3 * y * yy - y**3
