@@ -55,7 +55,8 @@ def there_and_back(clip: Path, path: Path) -> int:
     with av.open(str(clip)) as source, av.open(str(path), "w") as output:
         video = source.streams.video[0]
         frames = list(islice(source.decode(video), LOOPED))
-        stream = output.add_stream(video.cctx.name, 30, {"g": "30", "preset": "veryfast"})
+        quick = {"preset": "veryfast"} if video.cctx.name == "h264" else {}
+        stream = output.add_stream(video.cctx.name, 30, {"g": "30", **quick})
         stream.cctx.width, stream.cctx.height, stream.cctx.bit_rate = (
             video.cctx.width,
             video.cctx.height,

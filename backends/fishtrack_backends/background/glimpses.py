@@ -61,8 +61,8 @@ def _glimpse(
     side = round(reach + species.length / 2)
     window = Spot(x, y, x, y, 0).window(side, side)
     left, top = window[1].start, window[0].start
-    margin = background.margin[window]
-    margin = cv2.convertScaleAbs(margin, beta=_CORE * species.contrast) if strict else margin // 2
+    usual, core = background.margin[window], _CORE * species.contrast
+    margin = np.asarray(cv2.convertScaleAbs(usual, beta=core) if strict else usual // 2, np.uint8)
     boxes = (taken[:, :4] - (left, top, left, top)).astype(int)
     for x1, y1, x2, y2 in boxes[((boxes[:, 2:] > 0) & (boxes[:, :2] < 2 * side)).all(axis=1)].tolist():
         margin[Spot(x1, y1, x2, y2, 0).window(1, 1)] = 255
