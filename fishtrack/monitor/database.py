@@ -44,6 +44,7 @@ COMMIT;
 _OPTIONAL_TABLES = (
     "runs (start REAL PRIMARY KEY, time REAL NOT NULL, is_fast INTEGER NOT NULL)",
     "tanks (camera TEXT PRIMARY KEY, time REAL NOT NULL, kinds TEXT, doubts TEXT, fish REAL, seconds REAL)",
+    "views (camera TEXT PRIMARY KEY, settings TEXT NOT NULL)",
     "still_fish (camera TEXT NOT NULL, x REAL, y REAL, length REAL, picture BLOB)",
 )
 _TIMED_TABLES = ("events", "minutes", "cameras", "runs", "tanks")
@@ -77,6 +78,7 @@ class Memory:
     levels: dict[str, dict[str, int]] = field(default_factory=dict)
     light: dict[str, Light] = field(default_factory=dict)
     usual: dict[str, UsualCount] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)  # with which the usual number was learnt
     templates: dict[str, list[Template]] = field(default_factory=dict)
     unsent: list[tuple[str, Event]] = field(default_factory=list)
     until: float | None = None
@@ -146,6 +148,7 @@ def recall(database: sqlite3.Connection) -> Memory:
         memory.light[camera] = Light(*light)
     for camera, *usual in database.execute("SELECT camera, fish, seconds FROM tanks"):
         memory.usual[camera] = UsualCount(*usual)
+    memory.settings = dict(database.execute("SELECT camera, settings FROM views").fetchall())
     for camera, *template in database.execute("SELECT camera, x, y, length, picture FROM still_fish"):
         memory.templates.setdefault(camera, []).append(Template(*template))
     times = " UNION ALL ".join(f"SELECT max(time) AS time FROM {table}" for table in _TIMED_TABLES)
@@ -185,6 +188,10 @@ def set_view(camera: str, time: float, light: Light | None, snapshot: bytes | No
 
 def set_run(start: float, time: float, *, is_fast: bool) -> Statement:
     return _insert("runs", {"start": start, "time": time, "is_fast": is_fast})
+
+
+def set_settings(camera: str, settings: str) -> Statement:
+    return _insert("views", {"camera": camera, "settings": settings})
 
 
 def set_tank(

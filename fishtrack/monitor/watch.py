@@ -1,6 +1,7 @@
 """The watch itself: the cameras take turns at one detector, and what comes of it is saved and sent."""
 
 import datetime
+import json
 import logging
 import time
 from collections import defaultdict
@@ -99,9 +100,16 @@ class Watch:
     def _worker(self, name: str, config: CameraConfig) -> tuple[Camera | Recording, CameraWorker]:
         with blaming(f"cameras.{name}.source"):
             camera, memory = self._open(name, config.source.get_secret_value()), self._writer.memory
-        learnt = memory.light.get(name), memory.usual.get(name), memory.templates.get(name, ())
+        is_same_view = memory.settings.get(name, self._settings_of(name)) == self._settings_of(name)
+        usual = memory.usual.get(name) if is_same_view else None
+        learnt = memory.light.get(name), usual, memory.templates.get(name, ())
         with blaming(f"cameras.{name}"):
             return camera, CameraWorker(name, config, self._load, memory.levels.get(name), *learnt)
+
+    def _settings_of(self, name: str) -> str:
+        """Those that decide how many of a camera's fish are seen."""
+        model = Path(self._config.detector.model or "background").name
+        return json.dumps({"model": model, "roi": self._config.cameras[name].roi})
 
     def _open(self, name: str, source: str) -> Camera | Recording:
         if isinstance(self._clock, RecordingClock):
@@ -210,6 +218,7 @@ class Watch:
             rows.append(
                 database.set_tank(worker.name, self._minute, worker.watched_for, worker.doubts, worker.usual)
             )
+            rows.append(database.set_settings(worker.name, self._settings_of(worker.name)))
             if minute.frames and not self._writer.trouble:  # pictures would pile up in memory
                 views.append(database.set_view(worker.name, self._minute, worker.light, worker.snapshot()))
                 views += database.set_still_fish(worker.name, worker.templates)

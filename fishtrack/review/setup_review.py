@@ -18,7 +18,7 @@ from fishtrack.review.footage import as_jpeg
 from fishtrack.review.run_review import RunReview
 from fishtrack.review.setup_file import as_table, write_setup
 from fishtrack.video import DetectorSettings, open_source, track_video
-from fishtrack.video.frames import FrameSource, Image, Position, with_channels
+from fishtrack.video.frames import FrameSource, Image, with_channels
 from fishtrack.video.pipeline import calibrate
 from fishtrack.video.run.stored import sha256
 
@@ -102,9 +102,13 @@ class SetupReview:
         return sha256(self._file) if self._file.exists() else ""
 
     def _image(self, frame: int) -> Image | None:
-        position = Position(frame, frame / self._source.fps)
-        image = self._source.still(*position)
-        return next(self._source.stills([position]), None) if image is None else image
+        """What is shown at the slider's time, which for a variable rate is another frame than its number."""
+        if (image := self._source.still(frame, time := frame / self._source.fps)) is None:
+            for shown in self._source.frames():
+                if shown.time > time + 0.5 / self._source.fps:
+                    break
+                image = shown.image
+        return image
 
     def _shapes(self, setup: Setup) -> Iterator[dict[str, Any]]:
         named = [("exclude", "", shape) for shape in setup.exclude]

@@ -19,6 +19,7 @@ from fishtrack.batch.finding import find_recordings
 from fishtrack.errors import FishtrackError, InputError
 from fishtrack.simulate import Tank
 from fishtrack.video.demo import film
+from fishtrack.video.run.fingerprints import identify, is_unchanged
 from tests.video.clips import encode, picture
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -114,6 +115,16 @@ def test_frames_of_the_same_size_but_other_footage_are_not_skipped(tmp_path):
     assert again() == first._replace(status="skipped")
     save(1)
     assert "the recording has changed" in again().note
+
+
+def test_one_other_frame_in_a_long_folder_is_noticed(tmp_path):
+    for index in range(600):
+        cv2.imwrite(str(tmp_path / f"{index}.bmp"), picture(0))
+    known = identify(tmp_path)
+    cv2.imwrite(str(tmp_path / "599.bmp"), picture(0))
+    assert is_unchanged(known, tmp_path)
+    cv2.imwrite(str(tmp_path / "6.bmp"), picture(0) + 1)
+    assert not is_unchanged(known, tmp_path)
 
 
 def test_a_bad_file_stops_nothing_and_only_whole_results_are_skipped(clips, footage):

@@ -79,6 +79,11 @@ def test_an_episode_outlasts_a_nudge_and_a_restart_until_the_fish_is_taken_out(t
     assert "could not be judged, as fewer fish are in view than usual" in page
 
 
+def test_a_smaller_roi_is_no_loss_of_fish(tmp_path):
+    assert play(tmp_path, tank, 40)[0] == []
+    assert play(tmp_path, tank, 50, roi=[0, 0, 85, 160])[0] == []
+
+
 def test_fish_that_vanish_are_missed_with_no_count_also_after_a_restart(tmp_path):
     gone = ["Tank: 3 fish cannot be found"]
     assert play(tmp_path, lambda time: tank(time, 3 * (time < 35)), 70)[0] == gone

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from fishtrack.formats import find_sequence_info
 from fishtrack.video.images import list_images
 
-_BLOCK = 2**16  # bytes
+_BLOCK, _PAGE = 2**16, 2**12  # bytes
 _MOST_BLOCKS = 128  # of one file
 _FOLDER_BYTES, _LEAST_FILES, _MOST_FILES = 2**25, 8, 512
 
@@ -41,18 +42,21 @@ def _fingerprint(path: Path) -> str:
 
 
 def _contents(path: Path) -> str:
-    """Of bytes from all over. Uncompressed frames all have one size, and often the same first rows."""
+    """Of bytes from all over, and from every frame: uncompressed ones all have one size."""
     files = images_of(path) if path.is_dir() else [path]
-    if len(files) > _LEAST_FILES:
+    middles = (block for file in files for block in _blocks(file, [file.stat().st_size // 2], _PAGE))
+    digests = [_digest(middles).encode()] if len(files) > _LEAST_FILES else []
+    if digests:
         count = np.clip(_FOLDER_BYTES // max(files[0].stat().st_size, 1), _LEAST_FILES, _MOST_FILES)
         files = [files[place] for place in _spread(len(files), count)]
-    return _digest(
+    blocks = (
         block
         for file in files
         for block in _blocks(
             file, [_BLOCK * place for place in _spread(file.stat().st_size // _BLOCK + 1, _MOST_BLOCKS)]
         )
     )
+    return _digest(chain(digests, blocks))
 
 
 def _spread(length: int, count: int) -> list[int]:
@@ -60,11 +64,11 @@ def _spread(length: int, count: int) -> list[int]:
     return [place * (length - 1) // max(count - 1, 1) for place in range(count)]
 
 
-def _blocks(path: Path, starts: list[int]) -> Iterator[bytes]:
+def _blocks(path: Path, starts: list[int], size: int = _BLOCK) -> Iterator[bytes]:
     with path.open("rb") as file:
         for start in starts:
             file.seek(start)
-            yield b"%d" % start + file.read(_BLOCK)
+            yield b"%d" % start + file.read(size)
 
 
 def _digest(blocks: Iterator[bytes]) -> str:
