@@ -20,6 +20,8 @@ _GHOSTS_LAST = 0.3  # seconds
 class Noise(Options):
     """What goes wrong with the boxes. Hidden fish get lower scores and are missed, whatever is set here.
 
+    Errors last for some tenths of a second, as a neural detector's do.
+
     Attributes:
         jitter: Standard deviation of each edge's error, as a share of the fish's length.
         misses: Share of frames in which a fish in plain view gets no box.

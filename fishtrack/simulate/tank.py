@@ -54,8 +54,12 @@ class Moment(NamedTuple):
 class Tank:
     """Fish seen from above by a fixed camera. Each iteration streams the same `Moment`s, in constant memory.
 
+    They cruise, turn, dart and rest, and cross freely: a higher id swims above a lower one. A fish that has
+    turned over swims feebly, and a dead one glides to a stop.
+
     Attributes:
         fish: How many fish there are. Their ids start at 1.
+        seed: Decides everything. Paths do not depend on the looks, plants, light, noise or classifier.
         seconds: Length of the recording. A longer one starts with the same frames.
         size: Width and height in pixels.
         length: Of a typical fish, in pixels. By default, fish shrink as the tank gets crowded.

@@ -1,4 +1,4 @@
-"""The shipped detector must keep up with the simulator. If it does not, train it again: docs/training.md."""
+"""The shipped detector must keep up with the simulator. If it does not, train it again: docs/code.md."""
 
 from itertools import islice
 
