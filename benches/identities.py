@@ -1,6 +1,6 @@
 """Identities from pixels, with the background detector.
 
-    python -m benches.identities [clips] [scenes]
+    python -m benches.identities [clips] [strangers] [scenes]
 
 The clips' identities are model-labelled, by features much like the tracker's own. The scenes are real fish on
 simulated paths. A share of right ids is of the labelled fish, under the best one-to-one pairing of ids.
@@ -8,6 +8,7 @@ simulated paths. A share of right ids is of the labelled fish, under the best on
 
 import argparse
 import tempfile
+import warnings
 from pathlib import Path
 
 import cv2
@@ -16,10 +17,11 @@ from scipy.optimize import linear_sum_assignment
 
 from benches.composite import CLIPS, Composite, read_labels
 from benches.data import DATA
-from fishtrack import Recording, load_detector
+from fishtrack import Recording, load_detector, track_sequence
 from fishtrack.video import open_source
 
 PIECE, PAUSE = 2.0, 10.0  # seconds
+TRIALS = 10
 SCENES = (
     Composite(8, 600, 1, fps=15, drift=True),
     Composite(30, 60, 2, drift=True),
@@ -113,6 +115,54 @@ class Clip:
         )
         return 100 * np.mean(names == expected), 100 * np.mean((names != expected) & (names != ""))
 
+    def among_strangers(self, tracked, saved_fish, present_fish):
+        """The fish named rightly, wrongly, and the known ones, where each half shows only some of the fish.
+
+        `tracked` is the whole clip's tracks. The other fish are left without boxes.
+        """
+        first, second = np.array_split(np.arange(len(self.frames)), 2)
+        flip = np.tile(self.frames[0].shape[::-1], 2)
+
+        def of(fish, half):
+            return [
+                tracked[index][np.isin(tracked[index].id, fish) & ~tracked[index].filled] for index in half
+            ]
+
+        def true_ids(results, rows):
+            pairs = np.vstack(
+                [np.c_[t.id, r[t.det_index, 4]][~t.filled] for t, r in zip(results, rows, strict=True)]
+            )
+            return {
+                int(own): np.bincount(np.int64(pairs[pairs[:, 0] == own, 1])).argmax() for own in pairs[:, 0]
+            }
+
+        rows, frames = of(saved_fish, first), (self.frames[index] for index in first)
+        saved = track_sequence([each[:, :4] for each in rows], fps=self.fps, refine=True, frames=frames)
+        fish_of = {f"fish {own}": fish for own, fish in true_ids(saved, rows).items()}
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+            saved.gallery.save(gallery := Path(folder, "gallery.json"))
+            rows = of(present_fish, second)
+            frames = (cv2.convertScaleAbs(self.frames[index][::-1, ::-1], alpha=0.6) for index in second)
+            dets = [flip - each[:, [2, 3, 0, 1]] for each in rows]
+            results = track_sequence(dets, fps=self.fps, refine=True, frames=frames, gallery=gallery)
+        truth = true_ids(results, rows)
+        are_right = [fish_of[name] == truth[own] for own, name in results.gallery.names.items()]
+        return sum(are_right), len(are_right) - sum(are_right), len(np.intersect1d(saved_fish, present_fish))
+
+
+def report_strangers():
+    print("| Clip | Fish replaced by strangers | Known fish named | Wrong names | Fish in view |")
+    print("|---" * 5 + "|")
+    for name, count in CLIPS.items():
+        clip, random = Clip(name), np.random.default_rng(1)
+        tracked = clip.track(np.arange(len(clip.frames)), count)[1]
+        for replaced in (1, 2, count // 2):
+            orders = (1 + random.permutation(count) for _ in range(TRIALS))
+            trials = [clip.among_strangers(tracked, fish[replaced:], fish[:-replaced]) for fish in orders]
+            right, wrong, known = np.sum(trials, axis=0)
+            in_view = TRIALS * (count - replaced)
+            print(f"| {name} | {replaced} | {right} of {known} | {wrong} | {in_view} |", flush=True)
+
 
 def report_clips():
     print(
@@ -167,9 +217,9 @@ def report_scenes():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", default=["clips", "scenes"])
+    parser.add_argument("parts", nargs="*", default=["clips", "strangers", "scenes"])
     for part in parser.parse_args().parts:
-        {"clips": report_clips, "scenes": report_scenes}[part]()
+        {"clips": report_clips, "strangers": report_strangers, "scenes": report_scenes}[part]()
 
 
 if __name__ == "__main__":
