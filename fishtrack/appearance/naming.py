@@ -64,7 +64,7 @@ def _same_fish_odds(distances: Floats, apart: Floats, level: Floats) -> Floats:
     spread = np.maximum(_OWN_SPREAD, (apart - level) / 10)  # fish that are very unlike also vary more
     as_one = ((distances - level) / spread) ** 2 / 2 + np.log(spread)
     as_two = (np.minimum(distances - apart, 0) / _OTHER_SPREAD) ** 2 / 2 + np.log(_OTHER_SPREAD)
-    return np.where(level < apart.mean() - 2 * _OWN_SPREAD, as_two - as_one, -np.inf)
+    return np.where(level < apart.mean() - 2 * _OWN_SPREAD, as_two - as_one, -1e3)
 
 
 def _log_priors(present: int, saved: int) -> Floats:
