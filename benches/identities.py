@@ -92,9 +92,9 @@ class Clip:
         times = np.arange(len(order)) / self.fps + PAUSE * np.repeat(range(len(pieces)), [*map(len, pieces)])
         return right_ids([self.labels[index] for index in order], self.track(order, count, times)[1])
 
-    def across_halves(self, count):
-        """Percent of right and of wrong names in the second half, which is turned and dimmed."""
-        first, second = np.array_split(np.arange(len(self.frames)), 2)
+    def across_halves(self, count, backwards=False):
+        """Percent of right and of wrong names in one half, turned and dimmed, from the other's gallery."""
+        first, second = np.array_split(np.arange(len(self.frames)), 2)[:: -1 if backwards else 1]
         height, width = self.frames[0].shape
         saved, labels = self.track(first, count)[1], [self.labels[index] for index in first]
         true, ids = np.vstack(labels)[:, 1], at_labels(labels, saved, "id", 0)
@@ -182,7 +182,7 @@ def report_clips():
                 f"| {name} | {count or ''} | {len(np.unique(np.vstack(refined)[:, 4]))} "
                 f"| {' | '.join(shares)} "
                 f"| {np.mean([clip.in_pieces(count, seed) for seed in (30, 31, 32)]):.1f} "
-                "| {:.1f} / {:.1f} ".format(*clip.across_halves(count))
+                + "| {:.1f} / {:.1f} ".format(*np.mean([clip.across_halves(count, way) for way in (0, 1)], 0))
                 + f"| {right_headings(clip.labels, refined):.1f} |",
                 flush=True,
             )

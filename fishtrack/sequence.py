@@ -27,7 +27,7 @@ from fishtrack.tracks import RefinedTracks, Tracks
 __all__ = ["Crossing", "Recording", "Results", "track_sequence"]
 
 _IN_VIEW = 0.5  # seconds from the end within which a fish counts as in view, for the gallery
-_ONE_FISH = 0.75  # the accuracy below which an id may be two fish in turn, and so is neither saved nor named
+_ONE_FISH = 0.85  # the accuracy below which an id may be two fish in turn, and is neither saved nor named
 
 
 class Results(list[Tracks]):
@@ -119,8 +119,10 @@ class Recording(Tracker):
         lately = recorded.starts[recorded.times.searchsorted(recorded.times[-1] - _IN_VIEW)]
         in_view = np.unique(ids if self.count else ids[lately:])
         known, templates = (seen.ids, seen.templates) if seen else (ids[:0], np.empty((0, 0)))
-        is_one_fish = [not seen or seen.accuracy.get(fish, 1.0) >= _ONE_FISH for fish in known.tolist()]
-        known, templates = known[is_one_fish], templates[is_one_fish]
+        if seen:
+            doubtful = [fish for fish, share in seen.accuracy.items() if share < _ONE_FISH]
+            is_one_fish = ~np.isin(known, doubtful if len(doubtful) > 1 else [])  # a swap takes two
+            known, templates = known[is_one_fish], templates[is_one_fish]
         gallery = Gallery(partial(Templates, known, templates, in_view[in_view > 0]), self._saved)
         if seen:
             gallery.recognise(known, templates, seen.whiten)
