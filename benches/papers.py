@@ -29,7 +29,9 @@ def recipe_for(network, seed, arguments):
     if arguments.full:
         return choose_recipe("guppy" if is_rcnn else "croaker", network=network, seed=seed)
     if is_rcnn:
-        return choose_recipe("guppy", size=320, steps=arguments.rcnn_steps, batch=1, seed=seed)
+        # The paper's SGD needs far more steps than a CPU can give.
+        quick = {"optimiser": "adamw", "learning_rate": 0.0002, "batch": 1}
+        return choose_recipe("guppy", size=320, steps=arguments.rcnn_steps, seed=seed, **quick)
     return choose_recipe(network=network, width="pico", size=320, crop=192, steps=arguments.steps, seed=seed)
 
 
@@ -72,8 +74,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("runs", nargs="*", default=list(NETWORKS))
-    parser.add_argument("--steps", type=int, default=5000)
-    parser.add_argument("--rcnn-steps", type=int, default=1000)
+    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--rcnn-steps", type=int, default=450)
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--full", action="store_true")
     arguments = parser.parse_args()
