@@ -23,7 +23,9 @@ print(f"{time.perf_counter() - start:.1f} s")
 
 
 def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    )
 
 
 def cold_starts():
@@ -65,14 +67,27 @@ def refine(hours):
     print(f"Refining {len(results):,} frames of 20 fish: {took:.1f} s, peak {peak_megabytes():.0f} MB")
 
 
+def hour_with_frames():
+    """Two seconds are played to and fro."""
+    moments = [(moment.dets, moment.render()) for moment in Tank(20, seconds=2, size=(640, 360))]
+    recording = Recording.to_refine(count=20)
+    for dets, frame in islice(cycle(moments + moments[-2:0:-1]), 3600 * 30):
+        recording.update(dets, frame)
+    recording.refine()
+    print(f"An hour of 20 fish with frames: peak {peak_megabytes():.0f} MB (target 1000)")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hours", type=float, default=10)
-    hours = parser.parse_args().hours
+    parser.add_argument("--frames", action="store_true", help="only refine an hour with its frames")
+    if (arguments := parser.parse_args()).frames:
+        return hour_with_frames()
     cold_starts()
     million_frames()
     for share in (0.001, 0.1, 1):  # the first also loads the kernels
-        refine(hours * share)
+        refine(arguments.hours * share)
+    return None
 
 
 if __name__ == "__main__":
