@@ -87,7 +87,7 @@ class Recipe:
 _PAPERS = Recipe(size=640, optimiser="sgd", decay=0.0005)
 PRESETS = {
     "quick": Recipe(),
-    "footage": Recipe(width="pico", crop=256, steps=8000, minutes=6),
+    "footage": Recipe(network="stride4-yolox", width="pico", crop=192, steps=8000, minutes=6),
     "croaker": replace(
         _PAPERS,
         network="improved-yolox",

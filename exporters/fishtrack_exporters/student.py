@@ -12,7 +12,7 @@ from fishtrack_exporters.labelling import RECORD
 from fishtrack_exporters.recipes import COARSEST_STRIDE, Recipe, choose_recipe
 from fishtrack_exporters.runs import Say
 
-_FISH_LENGTH = 48  # pixels of the network's input, for the median fish
+_FISH_LENGTH = 40  # pixels of the network's input, for the median fish
 _SIZES = (320, 1280)
 
 
