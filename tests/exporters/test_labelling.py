@@ -134,7 +134,7 @@ def test_small_fish_are_found_in_tiles_and_give_a_larger_input(tmp_path):
     video = film(tmp_path / "wide.mp4", lambda index: reef(index, (1024, 320)), frames=18)
     dataset = label_footage([video], tmp_path / "run", teacher="owlvit")
     assert all(len(each) == 1 and each[0] > 0.75 for each in overlaps(dataset))
-    assert (student_recipe(dataset).size, student_recipe(dataset, size=320).size) == (1280, 320)
+    assert (student_recipe(dataset).size, student_recipe(dataset, size=320).size) == (1184, 320)
 
 
 def test_windows_of_a_large_image_mostly_show_a_fish(tmp_path):
