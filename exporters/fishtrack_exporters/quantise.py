@@ -24,7 +24,7 @@ def quantise(model: onnx.ModelProto, examples: Sequence[NDArray[Any]]) -> onnx.M
         nncf.Dataset(examples, lambda example: {name: example}),
         subset_size=len(examples),
         preset=nncf.QuantizationPreset.MIXED,
-        ignored_scope=nncf.IgnoredScope(names=_joins(model.graph), patterns=_DELICATE, validate=False),
+        ignored_scope=nncf.Scope(names=_joins(model.graph), patterns=_DELICATE, validate=False),
         # Weights of 7 bits: with 8, sums overflow on processors that have AVX2 but no VNNI.
         advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
     )

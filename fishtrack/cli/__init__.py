@@ -27,5 +27,7 @@ def main() -> None:
         sys.exit(128 + signal.SIGINT)
     except FishtrackError as error:
         sys.exit(f"fishtrack: {error}")
+    except MemoryError:
+        sys.exit("fishtrack: out of memory. A long recording needs less with --no-refine or --every.")
     except OSError as error:
         sys.exit(f"fishtrack: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))

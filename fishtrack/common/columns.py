@@ -11,6 +11,7 @@ from fishtrack.errors import InputError
 from fishtrack.tracks import Tracks
 
 SQUARE = (1.0, 1.0)  # the stretch of a picture whose stored pixels are square
+_FRAMES_AT_ONCE = 4096  # so that a long file is not held twice
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +85,11 @@ class Boxes:
 
     def detections(self, length: int = 0) -> Iterator[NDArray[np.float64]]:
         """Rows of x1, y1, x2, y2, score, class for every frame, empty ones too, and for at least `length`."""
-        rows = np.column_stack((self.xyxy, self.score, self.class_id.astype(np.float64)))
-        return (rows[span] for span in self.spans(np.arange(max(length, self.length))))
+        frames = np.arange(max(length, self.length))
+        for some in np.split(frames, frames[_FRAMES_AT_ONCE::_FRAMES_AT_ONCE]) if len(frames) else ():
+            part = self[slice(*self.frame.searchsorted([some[0], some[-1] + 1]))]
+            rows = np.column_stack((part.xyxy, part.score, part.class_id.astype(np.float64)))
+            yield from (rows[span] for span in part.spans(some))
 
 
 @dataclass(frozen=True, eq=False)

@@ -133,6 +133,7 @@ class Table:
             return None
         with suppress(ImportError, KeyError, OSError, ValueError):
             from pyarrow import csv as arrow
+            from pyarrow import default_memory_pool
 
             places = {name: f"f{place}" for name, place in {**numbers, **texts}.items()}
             kinds = {place: "string" if name in texts else "float64" for name, place in places.items()}
@@ -142,9 +143,10 @@ class Table:
                 arrow.ParseOptions(newlines_in_values=bool(texts)),
                 arrow.ConvertOptions(column_types=kinds, include_columns=[*kinds], null_values=[]),
             )
-            return {
-                name: np.require(table[place].to_numpy(), requirements="W") for name, place in places.items()
-            }
+            columns = {name: np.array(table[place]) for name, place in places.items()}
+            del table
+            default_memory_pool().release_unused()  # it would keep several times the file's size
+            return columns
         return None
 
     def _open(self) -> IO[str]:

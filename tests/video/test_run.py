@@ -9,7 +9,7 @@ from fishtrack.common.columns import Boxes
 from fishtrack.errors import InputError
 from fishtrack.formats import read_tracks, write_mot
 from fishtrack.simulate import Tank
-from fishtrack.video import Name, open_source, track_video
+from fishtrack.video import DetectorSettings, Name, open_source, track_video
 from tests.scenes import BLUE, PAIR, RED, box, paint
 from tests.video.clips import encode, find_bright, true_boxes
 
@@ -50,7 +50,8 @@ def test_a_detections_file_keeps_its_empty_frames_and_reports_bad_rows(tmp_path)
     (tmp_path / "det").mkdir()
     (tmp_path / "det" / "det.txt").write_text("1,-1,0,0,9,9,0.9\n2,-1,0,0,0,9,0.9\n4,-1,1,0,9,9,0.9\n")
     (tmp_path / "seqinfo.ini").write_text("[Sequence]\nframeRate=10\nseqLength=6\n")
-    summary = track_video(tmp_path, tmp_path / "out", method="bytetrack")
+    summary = track_video(tmp_path, tmp_path / "out", DetectorSettings(), method="bytetrack")
+    assert summary.detector.startswith("none")
     table = read_tracks(tmp_path / "out" / "tracks.csv")
     assert (table.frame.tolist(), table.time.tolist(), table.id.tolist()) == ([0, 3], [0, 0.3], [1, 1])
     assert summary.frames == 6 and "skipped" in summary.warnings[0]

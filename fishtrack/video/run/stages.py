@@ -104,6 +104,7 @@ class Run:
             logged,
         )
         self._samples = Samples((source.length or 0) // settings.every, stored)
+        given = None if isinstance(source, DetectionsFile) else given
         self._detector = given.load(count) if isinstance(given, DetectorSettings) else given
         self._classes = class_list(
             source.classes if isinstance(source, DetectionsFile) else getattr(self._detector, "classes", None)
