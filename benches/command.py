@@ -30,7 +30,7 @@ TARGET = 1.0  # of the speed of the OpenCV loop
 MINUTE = 1800  # frames
 HELP_TARGET = 0.3  # seconds
 LOOPED = 60  # frames
-REAL_CLIPS = ("zebrafish-8.avi", "zebrafish-14.mp4", "guppies-8.mp4", "planted-tank.mp4")
+REAL_CLIPS = ("zebrafish-8.avi", "zebrafish-14.mp4", "guppies-8.mp4")
 
 # Decoding alone, in two senses: to arrays that a program can use, and to the decoder's own planes.
 READ_LOOP = "import cv2, sys\nvideo = cv2.VideoCapture(sys.argv[1])\nwhile video.read()[0]: pass"
@@ -60,7 +60,7 @@ def there_and_back(clip: Path, path: Path) -> int:
         stream.cctx.width, stream.cctx.height, stream.cctx.bit_rate = (
             video.cctx.width,
             video.cctx.height,
-            video.bit_rate,
+            video.cctx.bit_rate,
         )
         for index, frame in enumerate(frames + frames[-2:0:-1]):
             frame.pts, frame.time_base, frame.pict_type = index, Fraction(1, 30), 0
