@@ -23,7 +23,7 @@ BODY = record(
     x=float, y=float, heading=float, skew=float, major=float, minor=float, light=(float, (3,)), clean=bool
 )
 
-_SUMS = GRID**2
+_SUMS = GRID**2  # where the sums start, after the samples
 _RIM = 8  # samples on each side of a box
 _FAINTEST = 6.0  # grey levels of contrast under which a box shows nothing
 _CROWDED = 0.05  # the share of a box that another may cover

@@ -14,7 +14,7 @@ from fishtrack.kernels.records import Floats, Integers, Record, Records, record
 
 SPOT = 0.5  # radius
 _DRIFT = 0.03  # a second, along the body's axis, at which the spot follows. Sideways it follows faster
-_FLEXING_SPOT, _FLEXING_DRIFT = 0.2, 0.015
+_FLEXING_SPOT, _FLEXING_DRIFT = 0.2, 0.015  # those two, for a body that flexes
 _TURN, _SPIN = 0.4, 0.03  # radians that make another posture, and radians a second that the spot follows
 _SAME_LENGTH = 0.2  # a box whose diagonal changes by more is part of a fish, or two, unless the body flexes
 _SAME_PLACE = 0.1  # from the spot's centre, within which a fish under a new id is the one that rested
@@ -49,8 +49,7 @@ def carry_rest(rest: Record, box: Floats, seconds: float) -> None:
 @loop
 def is_on_spot(rest: Record, box: Floats, flexes: bool) -> bool:
     x, y, length, slant = _posture(box)
-    is_as_long = abs(length - rest.length) < _SAME_LENGTH * rest.length
-    has_turned = abs(slant - rest.slant) > _TURN if is_as_long else flexes
+    has_turned = abs(slant - rest.slant) > _TURN if _is_as_long(rest, length) else flexes
     radius = _FLEXING_SPOT if flexes else SPOT
     return math.hypot(x - rest.x, y - rest.y) <= radius * rest.length and not has_turned
 
@@ -141,8 +140,12 @@ def _is_same_pose(rest: Record, box: Floats) -> bool:
     """Whether a box of another id is the resting fish. Fish that take turns at a corner lie less exactly."""
     x, y, length, slant = _posture(box)
     is_there = math.hypot(x - rest.x, y - rest.y) <= _SAME_PLACE * rest.length
-    is_as_long = abs(length - rest.length) < _SAME_LENGTH * rest.length
-    return is_there and is_as_long and abs(slant - rest.slant) < _TURN / 2
+    return is_there and _is_as_long(rest, length) and abs(slant - rest.slant) < _TURN / 2
+
+
+@loop
+def _is_as_long(rest: Record, length: float) -> bool:
+    return abs(length - rest.length) < _SAME_LENGTH * rest.length
 
 
 @loop

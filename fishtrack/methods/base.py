@@ -19,7 +19,8 @@ from fishtrack.kernels.rows import COLUMNS, MAX_VALUE, usable_detections
 # Every method's scene record starts with these. Its tracks are tracks[:live].
 SCENE_FIELDS = {"live": int, "last_id": int, "skipped": int, "refusal": int}
 
-# A kernel that cannot take a frame changes nothing but `scene.refusal`, and returns REFUSED.
+# A kernel that cannot take a frame changes nothing but `scene.refusal`, and returns REFUSED, or None
+# if it makes its own array of rows.
 REFUSED = -1
 ACCEPTED, NO_ROOM, TOO_LARGE, TOO_CROWDED = range(4)
 _SPARE_ROWS = 4096  # at most, on a page. It is freed only with the last of its frames
@@ -85,7 +86,7 @@ class Setting:
 class Method:
     """Owns the arrays that a method's kernel works on.
 
-    The kernel writes each frame's rows on a `page`, after the `written` ones, and returns where they end.
+    A quick kernel writes each frame's rows on a `page`, after the `written` ones, and returns their end.
     An array of its own would take a sixth of a small frame's time to reach Python.
     """
 
