@@ -117,8 +117,15 @@ def _cut_out():
                 )
                 if crop := _crop(seen / empty.clip(1), np.radians(heading)):
                     crops[fish].append(crop)
-        individuals += crops.values()
+        individuals += map(_plain, crops.values())
     return backgrounds[0].astype(np.float32), individuals
+
+
+def _plain(crops):
+    """Without those that are too large: they hold a mirror image, or the smeared edge of the frame."""
+    areas = [cv2.contourArea(np.float32(crop.outline)) for crop in crops]
+    most = 1.3 * np.quantile(areas, 0.25)
+    return [crop for crop, area in zip(crops, areas, strict=True) if area < most]
 
 
 def _crop(transmission, heading):

@@ -5,10 +5,11 @@ import numpy as np
 from fishtrack.kernels.boxes import iou
 from fishtrack.kernels.jit import entry, loop
 from fishtrack.kernels.neighbours import touching_pairs
-from fishtrack.kernels.records import Floats, Record, Records, Singles
+from fishtrack.kernels.records import Floats, Integers, Record, Records, Singles
 from fishtrack.methods.fish.track_quality import duplication, evidence_rate, frame_weight, may_lie_still
 from fishtrack.refine.tracklets import EARLIER, LATER, NONE, Detections
 
+_FLEETING = 2.0  # seconds
 SAME_FISH = 0.7  # IoU with a reported box from which an unreported one is no rival, but what NMS left over
 
 
@@ -46,6 +47,22 @@ def drop_false_positives(
     for tracklet in tracklets:
         is_excused = is_counted or may_lie_still(tracklet.votes.classes[0], models[0])
         _judge(tracklet, links, times, 1.0 if is_excused else tracklet.moved, models[0], before)
+
+
+def is_fleeting(tracklets: Records, followed: Integers, frames: int, model: Record) -> Records:
+    """Whether each came and went in a closed tank and never moved, as neither a live nor a dead fish does.
+
+    Live tracking saw the `followed` ones move.
+    """
+    first, last = tracklets["first_frame"], tracklets["last_frame"]
+    is_brief = (
+        (last - first < min(_FLEETING / model.frame_time, frames / 5)) & (first > 0) & (last < frames - 1)
+    )
+    is_false = is_brief & (tracklets["moved"] < 1) & (model.closedness > 0.5)
+    is_false[followed[followed != NONE]] = False
+    for k in np.flatnonzero(is_false):
+        is_false[k] = not may_lie_still(tracklets["votes"]["classes"][k, 0], model)
+    return is_false
 
 
 @loop

@@ -8,9 +8,9 @@ import numpy as np
 
 from fishtrack.kernels.records import Floats, Integers, Records
 from fishtrack.refine import count_constraint
-from fishtrack.refine.false_positives import drop_false_positives, note_duplicates
+from fishtrack.refine.false_positives import drop_false_positives, is_fleeting, note_duplicates
 from fishtrack.refine.relinking import DOUBT, relink
-from fishtrack.refine.stitching import note_arrivals, stitch
+from fishtrack.refine.stitching import note_arrivals, stitch, stitch_if_steady
 from fishtrack.refine.tracklets import Detections, link_by_id, list_tracklets
 
 FrameProgress = Callable[[int, int], None]  # the frames done, and the total
@@ -57,9 +57,13 @@ def link_again(
     if count is not None:
         count_constraint.drop_surplus(recorded, links, count, models)
     tracklets, tracklet_of = list_tracklets(recorded, links)
-    ids = np.arange(1, len(tracklets) + 1)
     if count is not None:
         ids = count_constraint.share_ids(recorded, links, tracklets, count, models)
+    else:
+        if stitch_if_steady(recorded, links, tracklets, models):
+            tracklets, tracklet_of = list_tracklets(recorded, links)
+        is_fish = ~is_fleeting(tracklets, tracklet_of[links["followed"]], frames, models[0])
+        ids = is_fish.cumsum() * is_fish
     return Linked(np.append(ids, 0)[tracklet_of], links, np.concatenate(doubts))
 
 

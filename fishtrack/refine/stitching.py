@@ -11,7 +11,7 @@ from fishtrack.kernels.neighbours import touching_pairs
 from fishtrack.kernels.records import Floats, Integers, Record, Records, signed
 from fishtrack.methods.fish import motion, tracklet
 from fishtrack.methods.fish.ids import SETTLED
-from fishtrack.methods.fish.links import BARRED, SEARCH_RADIUS, link_gain
+from fishtrack.methods.fish.links import BARRED, SEARCH_RADIUS, leaves_view, link_gain
 from fishtrack.methods.fish.scene_model import count_arrivals
 from fishtrack.refine.relinking import END, RUN_UP
 from fishtrack.refine.tracklets import (
@@ -24,6 +24,8 @@ from fishtrack.refine.tracklets import (
     strides_between,
 )
 
+_STEADY = 0.45  # a steady number of fish has less than this share of the variance that chance would give
+_STEADY_WORTH = 60.0  # log odds that a link then gains, which few can lack
 _USUAL_WEIGHT = 1 - 1 / np.e  # the mean weight of arrivals, if they are real and leave at random
 
 
@@ -49,14 +51,37 @@ def stitch(recorded: Detections, links: Records, tracklets: Records, models: Rec
     """Add links from the end of one tracklet to the start of another."""
     ends = filter_ends(recorded, links, tracklets, models)
     for _ in range(3):  # the more fish are new, the less is stitched, which makes more of them new
-        sequels = _choose_sequels(recorded, links, ends, models)
+        sequels = _choose_sequels(recorded, links, ends, models, False)
         stays, is_first = tracklets["strength"].copy(), ~np.isin(np.arange(len(sequels)), sequels)
         for k in np.flatnonzero(sequels >= 0)[::-1]:
             stays[k] += stays[sequels[k]]
         note_arrivals(tracklets["first_frame"][is_first], stays[is_first], links, models[0])
+    _join(links, tracklets, sequels)
+    _take_in_skipped(links)
+
+
+def stitch_if_steady(recorded: Detections, links: Records, tracklets: Records, models: Records) -> bool:
+    """Where the number of fish in view stays steady, a new tracklet is a fish that was lost, however badly
+    the two ends fit. Returns whether any were joined.
+    """
+    frames = len(recorded.times)
+    changes = np.bincount(tracklets["first_frame"], minlength=frames + 1)
+    in_view = (changes - np.bincount(tracklets["last_frame"] + 1, minlength=frames + 1)).cumsum()[:frames]
+    usual, turnover = in_view.mean(), len(tracklets) - in_view.mean()
+    # If fish came and went by chance, their number would be a random walk at first, and Poisson in the end.
+    if in_view.var() * (3 * usual + turnover) >= _STEADY * usual * turnover:
+        return False
+    sequels = _choose_sequels(recorded, links, filter_ends(recorded, links, tracklets, models), models, True)
+    if 3 * np.count_nonzero(sequels >= 0) < turnover:  # a steady stream of passers-by
+        return False
+    _join(links, tracklets, sequels)
+    models[0].closedness = 1.0
+    return True
+
+
+def _join(links: Records, tracklets: Records, sequels: Integers) -> None:
     lasts, firsts = tracklets["last"][sequels >= 0], tracklets["first"][sequels[sequels >= 0]]
     links["neighbours"][lasts, LATER], links["neighbours"][firsts, EARLIER] = firsts, lasts
-    _take_in_skipped(links)
 
 
 @entry
@@ -114,14 +139,17 @@ def _filter(
 
 
 @entry
-def _choose_sequels(recorded: Detections, links: Records, ends: Ends, models: Records) -> Integers:
+def _choose_sequels(
+    recorded: Detections, links: Records, ends: Ends, models: Records, is_steady: bool
+) -> Integers:
     """The tracklet that continues each, or UNMATCHED."""
     count, scratch = len(ends.last), np.empty(2, END)
+    radius = SEARCH_RADIUS * (1 + is_steady)
     # Candidates are found as boxes in a plane of x and frame numbers.
     gates, starts = np.empty(count, BOX), np.empty(count, BOX)
     for k in range(count):
         last, frame, gate = ends.last[k].tracklet.motion, links[ends.last[k].detection].frame, gates[k]
-        gate.x1, gate.x2 = last.x.value - SEARCH_RADIUS * last.body, last.x.value + SEARCH_RADIUS * last.body
+        gate.x1, gate.x2 = last.x.value - radius * last.body, last.x.value + radius * last.body
         gate.y1, gate.y2 = frame + 1, frame + 1 + models[0].memory / models[0].frame_time
         starts[k].x1 = starts[k].x2 = ends.first[k].tracklet.motion.x.value
         starts[k].y1 = starts[k].y2 = links[ends.first[k].detection].frame
@@ -129,8 +157,14 @@ def _choose_sequels(recorded: Detections, links: Records, ends: Ends, models: Re
     for pair in pairs:
         last, first = ends.last[pair.row], ends.first[pair.column]
         state, pair.gain = last.tracklet.motion, BARRED
-        if abs(state.y.value - first.tracklet.motion.y.value) <= SEARCH_RADIUS * state.body:
+        if abs(state.y.value - first.tracklet.motion.y.value) <= radius * state.body:
             pair.gain = _return_gain(recorded, links, last, first, models[0], scratch)
+            # One fish may well swim out over an edge as another swims in.
+            if (
+                is_steady
+                and min(leaves_view(last.tracklet, models[0]), leaves_view(first.tracklet, models[0])) < 0.5
+            ):
+                pair.gain += _STEADY_WORTH
     rows, _ = assign(pairs, count, count)
     sequels = np.empty(count, np.int64)
     for k, row in enumerate(rows):

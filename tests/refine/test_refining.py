@@ -44,3 +44,27 @@ def test_boxes_under_detection_thresh_stay_ignored():
 def test_a_fish_that_hid_has_one_class_throughout():
     frames = [[box(100 + t, 100, class_id=int(t > 160))] * (not 120 <= t < 160) for t in range(180)]
     assert {tuple(row) for row in np.vstack(track_sequence(frames, refine=True))[:, [4, 6]]} == {(1, 0)}
+
+
+def shoal(t):
+    """Fish that stay in view, and mark out its edges."""
+    return [box(400 + 380 * np.sin(t / 40 + lane), lane) for lane in (0, 500, 600)]
+
+
+def test_where_the_number_of_fish_is_steady_a_new_track_is_a_fish_that_was_lost():
+    frames = [[box(80 + t + 200 * (t // 60), 250), *shoal(t)] for t in range(180)]
+    assert len(all_ids(track_sequence(frames))) > 4
+    assert all_ids(track_sequence(frames, refine=True)) == {1, 2, 3, 4}
+
+
+def test_a_steady_stream_of_fish_through_the_view_is_not_one_fish():
+    frames = [[box(10 * (t % 40), 250)] for t in range(400)]
+    assert len(all_ids(track_sequence(frames, refine=True))) == 10
+
+
+def test_what_comes_and_goes_in_a_tank_and_never_moves_is_no_fish_unless_it_stays():
+    def ids(stay):
+        frames = [shoal(t) + [box(400, 250)] * (30 <= t < 30 + stay) for t in range(360)]
+        return len(all_ids(track_sequence(frames, refine=True)))
+
+    assert (ids(45), ids(150)) == (3, 4)

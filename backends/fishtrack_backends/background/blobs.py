@@ -175,10 +175,11 @@ def _measure(blob: Record, first: int, runs: Records, frame: Image, background: 
             level += signed(empty[y, x])
             change += abs(signed(frame[y, x]) - signed(empty[y, x]))
             needed += signed(margin[y, x])
-        depth = min(_EDGE, pixels // 2)
+        # Beside a thin run, look only just outside, or a wall that the fish swims along would count.
+        depth, reach = min(_EDGE, pixels // 2), min(_EDGE, (pixels + 3) // 4)
         for inside, outside in (
-            (start + depth, max(start - _EDGE, 0)),
-            (stop - 1 - depth, min(stop - 1 + _EDGE, width - 1)),
+            (start + depth, max(start - reach, 0)),
+            (stop - 1 - depth, min(stop - 1 + reach, width - 1)),
         ):
             edge_now += abs(float(frame[y, inside]) - float(frame[y, outside]))
             edge_before += abs(float(empty[y, inside]) - float(empty[y, outside]))

@@ -16,10 +16,11 @@ _LARGEST_ARRIVAL = 12  # fish; a blob that appears with room for more is a hand 
 
 @entry
 def count_fish(
-    bodies: Records, groups: Records, blobs: Records, species: Species, count: int, is_calm: bool
+    bodies: Records, groups: Records, blobs: Records, species: Species, count: int, usual: int, is_calm: bool
 ) -> None:
     """Add bodies to the groups and take them away. `count` is the number of fish, or 0 if unknown.
 
+    A body in doubt is soon given up while there are more than that, or than `usual`: its fish is elsewhere.
     Unless the water `is_calm`, a new fish must be just like a typical one, and size splits no blob.
     """
     fish = 0
@@ -38,7 +39,8 @@ def count_fish(
     for index, group in enumerate(groups):
         blob = blobs[index]
         if group.fish > 1:
-            fish -= _doubt(bodies, group, blob, species, fish - count if count else -1)
+            surplus = fish - count if count else 1 if 0 < usual < fish else -1
+            fish -= _doubt(bodies, group, blob, species, surplus)
         while is_calm and not 0 < count <= fish and _hides_another(bodies, group, blob, species):
             _add(bodies, group, species)
             fish += 1
@@ -112,7 +114,7 @@ def _roomiest(bodies: Records, groups: Records, blobs: Records, species: Species
 def _doubt(bodies: Records, group: Record, blob: Record, species: Species, surplus: int) -> int:
     """Doubt the least likely body of a blob that seems to hold fewer. Returns 1 if it is given up.
 
-    `surplus` is how many more fish there are than the known number, and negative if there is none.
+    `surplus` is how many more fish there are than the known or the usual number, and 0 only if it is known.
     """
     members = bodies[group.first : group.first + group.fish]
     weakest, worst = 0, -math.inf

@@ -68,6 +68,15 @@ def test_each_box_follows_its_body_through_a_crossing(angle, count):
         assert overlaps(boxes, dets).min() > 0.6
 
 
+def test_a_fish_that_turns_up_elsewhere_leaves_no_box_on_its_neighbour():
+    paths = [
+        lambda n: (40 + 3 * n, 100, 0, 60),
+        lambda n: (40 + 3 * n, 100 + max(45 - n, 0) if n < 50 else 280, 0, 60),
+    ]
+    frames, _ = drawn(paths, 100)
+    assert {len(dets) for dets in detect(frames)[52:]} == {2}
+
+
 def test_count_parts_fish_that_overlap_from_the_start():
     others = [lambda n, y=y: (50 + 4 * n, y, 0, 60) for y in (50, 120, 330)]
     pair = [lambda n: (50 + 4 * n, 200, 0, 60), lambda n: (62 + 4 * n, 204 + 2 * max(n - 40, 0), 0, 60)]
