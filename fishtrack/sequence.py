@@ -118,14 +118,15 @@ class Recording(Tracker):
         """The gallery of the refined ids. A live id's name goes to the fish of its latest box."""
         lately = recorded.starts[recorded.times.searchsorted(recorded.times[-1] - _IN_VIEW)]
         in_view = np.unique(ids if self.count else ids[lately:])
-        known, templates = (seen.ids, seen.templates) if seen else (ids[:0], np.empty((0, 0)))
+        known, templates, whiten = (
+            (seen.ids, seen.templates, seen.whiten) if seen else (ids[:0], np.empty((0, 0)), np.empty((0, 0)))
+        )
         if seen:
             doubtful = [fish for fish, share in seen.accuracy.items() if share < _ONE_FISH]
             is_one_fish = ~np.isin(known, doubtful if len(doubtful) > 1 else [])  # a swap takes two
             known, templates = known[is_one_fish], templates[is_one_fish]
-        gallery = Gallery(partial(Templates, known, templates, in_view[in_view > 0]), self._saved)
-        if seen:
-            gallery.recognise(known, templates, seen.whiten)
+        gallery = Gallery(partial(Templates, known, templates, in_view[in_view > 0], whiten), self._saved)
+        gallery.recognise(known, templates, whiten)
         by_histogram = [
             (len(recorded.times), self._recorder.uncorrected(track_id), name)
             for track_id, name in self.gallery.names.items()

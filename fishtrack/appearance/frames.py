@@ -85,4 +85,6 @@ class Appearance:
         is_in_view = (fish["last_seen"] >= max(self.bodies.checks, 1)) | (fish["snippet"]["samples"] > 0)
         templates = np.where(fish["weight"][:, None] > 0, fish["template"], fish["snippet"]["descriptor"])
         is_known = (fish["weight"] > 0) | (fish["snippet"]["samples"] > 0)
-        return Templates(fish["id"][is_known], templates[is_known], fish["id"][is_in_view])
+        return Templates(
+            fish["id"][is_known], templates[is_known], fish["id"][is_in_view], self.bodies.whiten
+        )

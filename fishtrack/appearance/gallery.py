@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fishtrack.appearance.gallery_file import SavedFish, SavedGallery, write_gallery
+from fishtrack.appearance.metric import whitening_of
 from fishtrack.appearance.naming import match_bodies, match_histograms
 from fishtrack.errors import InputError
 from fishtrack.kernels.assignment import UNMATCHED
@@ -16,11 +17,12 @@ from fishtrack.kernels.records import Floats, Integers, Records
 
 
 class Templates(NamedTuple):
-    """The fish that have been seen alone, and all that are `in_view`."""
+    """The fish that have been seen alone, and all that are `in_view`. `whiten` is their metric's."""
 
     ids: Integers
     templates: Floats
     in_view: Integers
+    whiten: Floats
 
 
 class Gallery:
@@ -31,6 +33,7 @@ class Gallery:
         self.saved = saved or SavedGallery({})
         self._templates = templates
         self._labelled: set[str] = set()  # by the user, whom no match by appearance overrules
+        self._whitenings: tuple[Floats, Floats] | None = None  # the recording's last one, and the pooled one
 
     def label(self, track_id: int, name: str) -> None:
         self._give_name(track_id, name)
@@ -41,7 +44,7 @@ class Gallery:
 
         If no fish has a name, those in view are saved as "fish 1" and so on.
         """
-        ids, templates, in_view = self._templates()
+        ids, templates, in_view, whiten = self._templates()
         names, fish = self.names, dict(self.saved.fish)
         if not names and not fish:
             names = {track_id: f"fish {track_id}" for track_id in in_view.tolist()}
@@ -55,13 +58,22 @@ class Gallery:
                 f"Never seen alone, or perhaps swapped, so not in the gallery: {', '.join(sorted(unseen))}",
                 stacklevel=2,
             )
-        write_gallery(path, self.saved._replace(fish=fish))
+        noise = self._pooled_noise(whiten) if len(ids) else self.saved.noise
+        write_gallery(path, self.saved._replace(fish=fish, noise=noise))
 
     def recognise(self, ids: Integers, templates: Floats, whiten: Floats) -> None:
         """Give the saved names to those of these fish that plainly have the saved bodies."""
         saved = {name: fish.template for name, fish in self.saved.fish.items() if fish.template is not None}
         if saved and len(ids):
-            self._take_matches(ids, match_bodies(templates, np.array([*saved.values()]), whiten), list(saved))
+            if self._whitenings is None or self._whitenings[0] is not whiten:
+                self._whitenings = whiten, whitening_of(self._pooled_noise(whiten))
+            matches = match_bodies(templates, np.array([*saved.values()]), self._whitenings[1])
+            self._take_matches(ids, matches, list(saved))
+
+    def _pooled_noise(self, whiten: Floats) -> Floats:
+        """The covariance of one fish's snippets, now and when saved. Neither kind of change is a sign."""
+        noise = np.linalg.inv(whiten.astype(float) @ whiten.T)
+        return noise if self.saved.noise is None else (noise + self.saved.noise) / 2
 
     def recognise_histograms(self, ids: Integers, histograms: Records) -> None:
         """The same for the fish of a version 1 gallery."""

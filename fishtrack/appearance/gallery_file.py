@@ -25,10 +25,14 @@ class SavedFish(NamedTuple):
 
 
 class SavedGallery(NamedTuple):
-    """Fish by name, and the median BGR of the frames that any histograms are from (0 if too dark to tell)."""
+    """Fish by name, and the median BGR of the frames that any histograms are from (0 if too dark to tell).
+
+    `noise` is the covariance of a fish's snippets round its template.
+    """
 
     fish: dict[str, SavedFish]
     light: Floats = np.zeros(3)
+    noise: Floats | None = None
 
 
 def write_gallery(path: str | os.PathLike[str], gallery: SavedGallery) -> None:
@@ -38,8 +42,10 @@ def write_gallery(path: str | os.PathLike[str], gallery: SavedGallery) -> None:
         else {"name": name, "template": each.template.astype(float).round(5).tolist()}
         for name, each in gallery.fish.items()
     ]
-    text = json.dumps({"format": FORMAT, "version": VERSION, "light": gallery.light.tolist(), "fish": fish})
-    replace_file(Path(path).expanduser(), text.encode())
+    content = {"format": FORMAT, "version": VERSION, "light": gallery.light.tolist(), "fish": fish}
+    if gallery.noise is not None:
+        content["noise"] = gallery.noise[np.tril_indices(descriptors.LENGTH)].round(8).tolist()
+    replace_file(Path(path).expanduser(), json.dumps(content).encode())
 
 
 def read_gallery(path: str | os.PathLike[str]) -> SavedGallery:
@@ -66,7 +72,17 @@ def _gallery_of(content: dict[str, Any]) -> SavedGallery:
     light = np.array(content["light"], float).reshape(3)
     if not ((light >= 0) & (light <= 255)).all():
         raise ValueError("its light is not three levels from 0 to 255")
-    return SavedGallery(dict(zip(names, map(_fish_of, content["fish"]), strict=True)), light)
+    noise = _noise_of(content["noise"]) if "noise" in content else None
+    return SavedGallery(dict(zip(names, map(_fish_of, content["fish"]), strict=True)), light, noise)
+
+
+def _noise_of(triangle: list[float]) -> Floats:
+    noise, lower = np.zeros((descriptors.LENGTH,) * 2), np.tril_indices(descriptors.LENGTH)
+    if len(triangle) == len(lower[0]):
+        noise[lower] = noise.T[lower] = triangle
+    if not (np.abs(noise) < 1e6).all() or np.linalg.eigvalsh(noise)[0] <= 0:
+        raise ValueError("its noise is not the lower triangle of a covariance")
+    return noise
 
 
 def _fish_of(fish: dict[str, Any]) -> SavedFish:

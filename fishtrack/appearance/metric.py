@@ -28,6 +28,10 @@ def whitening(quick: Floats, slow: Floats) -> Floats:
     covariance[np.diag_indices_from(covariance)] += (
         _SHRINKAGE * covariance.diagonal().mean() + _LEAST_VARIANCE
     )
+    return whitening_of(covariance)
+
+
+def whitening_of(covariance: Floats) -> Floats:
     return np.linalg.inv(np.linalg.cholesky(covariance)).T.astype(np.float32)
 
 

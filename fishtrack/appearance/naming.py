@@ -1,5 +1,7 @@
 """Match a recording's fish to a gallery's. A fish that is in doubt, or a stranger, gets no name."""
 
+from typing import Any
+
 import numpy as np
 
 from fishtrack.appearance import metric
@@ -12,8 +14,9 @@ from fishtrack.kernels.records import Floats, Integers, Records
 _LEVELS = np.arange(-2.4, 12.0, 0.2)[:, None]
 _USUAL_LEVEL, _LEVEL_SPREAD = np.log(10), 1.0
 _OWN_SPREAD = 0.3  # of the fishes' own distances round that level
-_OTHER_SPREAD = 0.4  # of the distance between two fish, round what their distances from the rest suggest
-_USUAL_APART = np.log(90)  # two look-alikes, for when too few fish are known to measure it
+_ODDNESS = 0.35  # a fish that is further from the rest is further from its own template, by this share
+_OTHER_SPREAD = 0.5  # of the distance between two fish, round what their distances from the rest suggest
+_USUAL_APART, _APART_SPREAD = np.log(90), 0.6  # two look-alikes, for when too few are known to measure it
 _WHOLE_GROUP = 0.5  # the chance, before looking, that no stranger has taken the place of a saved fish
 _STRANGER_RISK = 0.005  # the highest chance of being a stranger at which a fish is named
 _CLEARLY = 2.0  # log odds by which its name must beat any exchange of names
@@ -30,14 +33,23 @@ def match_bodies(templates: Floats, saved: Floats, whiten: Floats) -> Integers:
     if min(len(now), len(then)) >= _SHARED:
         offsets.append(now.mean(axis=0) - then.mean(axis=0))
     distances = min((_align(now, then, each) for each in offsets), key=lambda table: table.min(axis=1).sum())
-    apart = _expected_apart(now, then)
+    apart, other_spread = _expected_apart(now, then)
+    oddness = _ODDNESS * (apart - apart.mean())
+
+    def same_fish_odds(pairs: Any, level: Floats) -> Floats:
+        distance = distances[pairs]
+        spread = np.maximum(_OWN_SPREAD, (apart[pairs] - level) / 10)  # very unlike fish also vary more
+        as_one = ((distance - level - oddness[pairs]) / spread) ** 2 / 2 + np.log(spread)
+        as_two = (np.minimum(distance - apart[pairs], 0) / other_spread) ** 2 / 2 + np.log(other_spread)
+        return np.where(level < apart.mean() - 2 * _OWN_SPREAD, as_two - as_one, -1e3)
+
     rows, columns = _pair_up(distances)
-    order = np.argsort((distances - apart / 2)[rows, columns])  # the best pairs first
+    order = np.argsort((distances - (apart + oddness) / 2)[rows, columns])  # the best pairs first
     rows, columns = rows[order], columns[order]
 
     # Each account of the recording has a level, and takes so many of the pairs for the same fish.
     priors = _log_priors(len(now), len(then))
-    odds = _same_fish_odds(distances[rows, columns], apart[rows, columns], _LEVELS)
+    odds = same_fish_odds((rows, columns), _LEVELS)
     accounts = np.pad(odds.cumsum(axis=1), ((0, 0), (1, 0))) + priors
     accounts -= ((_LEVELS - _USUAL_LEVEL) / _LEVEL_SPREAD) ** 2 / 2
     level, taken = np.unravel_index(accounts.argmax(), accounts.shape)
@@ -45,26 +57,22 @@ def match_bodies(templates: Floats, saved: Floats, whiten: Floats) -> Integers:
     is_known = chances.cumsum()[:-1] < _STRANGER_RISK * chances.sum()
     is_known &= odds[level] + np.diff(priors)[max(taken - 1, 0)] > -np.log(_STRANGER_RISK)
 
-    is_named = is_known & _beat_exchanges(_same_fish_odds(distances, apart, _LEVELS[level]), rows, columns)
+    is_named = is_known & _beat_exchanges(same_fish_odds(..., _LEVELS[level]), rows, columns)
     matches = np.full(len(now), UNMATCHED)
     matches[rows[is_named]] = columns[is_named]
     return matches
 
 
-def _expected_apart(now: Floats, then: Floats) -> Floats:
-    """The log distance of each fish from each saved one, if they are two. An odd fish is far from all."""
+def _expected_apart(now: Floats, then: Floats) -> tuple[Floats, float]:
+    """The log distance of each fish from each saved one if they are two, and its spread.
+
+    An odd fish is far from all.
+    """
     tables = [metric.log_distances(each, each) * (1 - np.eye(len(each))) for each in (now, then)]
     pairs = sum(table.size - len(table) for table in tables) / 2
     usual = (sum(table.sum() for table in tables) / 2 + _USUAL_APART) / (pairs + 1)
     rows, columns = ((table.sum(axis=1) + 2 * usual) / (len(table) + 1) for table in tables)
-    return rows[:, None] + columns - usual
-
-
-def _same_fish_odds(distances: Floats, apart: Floats, level: Floats) -> Floats:
-    spread = np.maximum(_OWN_SPREAD, (apart - level) / 10)  # fish that are very unlike also vary more
-    as_one = ((distances - level) / spread) ** 2 / 2 + np.log(spread)
-    as_two = (np.minimum(distances - apart, 0) / _OTHER_SPREAD) ** 2 / 2 + np.log(_OTHER_SPREAD)
-    return np.where(level < apart.mean() - 2 * _OWN_SPREAD, as_two - as_one, -1e3)
+    return rows[:, None] + columns - usual, np.sqrt(_OTHER_SPREAD**2 + _APART_SPREAD**2 / (pairs + 1))
 
 
 def _log_priors(present: int, saved: int) -> Floats:

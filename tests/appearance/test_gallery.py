@@ -217,6 +217,7 @@ def test_a_gallery_of_version_1_opens(tmp_path):
         (lambda text: text.replace('"version": 2', '"version": 3'), "newer fishtrack"),
         (lambda text: text.replace('"template"', '"other"'), "no 'template'"),
         (lambda text: text.replace('"template": [', '"template": [0, '), "small numbers"),
+        (lambda text: text.replace('"noise": [', '"noise": [-'), "covariance"),
     ],
 )
 def test_a_bad_gallery_is_named(saved, change, message):
