@@ -21,7 +21,7 @@ from fishtrack import Recording, load_detector, track_sequence
 from fishtrack.video import open_source
 
 PIECE, PAUSE = 2.0, 10.0  # seconds
-TRIALS = 10
+TRIALS = 20
 SCENES = (
     Composite(8, 600, 1, fps=15, drift=True),
     Composite(30, 60, 2, drift=True),
@@ -154,7 +154,7 @@ def report_strangers():
     print("| Clip | Fish replaced by strangers | Known fish named | Wrong names | Fish in view |")
     print("|---" * 5 + "|")
     for name, count in CLIPS.items():
-        clip, random = Clip(name), np.random.default_rng(2)
+        clip, random = Clip(name), np.random.default_rng(3)
         tracked = clip.track(np.arange(len(clip.frames)), count)[1]
         for replaced in (1, 2, count // 2):
             orders = (1 + random.permutation(count) for _ in range(TRIALS))

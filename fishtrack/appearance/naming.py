@@ -19,6 +19,7 @@ _OTHER_SPREAD = 0.5  # of the distance between two fish, round what their distan
 _USUAL_APART, _APART_SPREAD = np.log(90), 0.6  # two look-alikes, for when too few are known to measure it
 _WHOLE_GROUP = 0.5  # the chance, before looking, that no stranger has taken the place of a saved fish
 _STRANGER_RISK = 0.005  # the highest chance of being a stranger at which a fish is named
+_TWIN = 1.0  # standard deviations over the usual own distance, from which a fish may be the twin
 _CLEARLY = 2.0  # log odds by which its name must beat any exchange of names
 _SHARED = 3  # fish that must be in both, for what they have in common to be put down to the camera and light
 
@@ -36,11 +37,15 @@ def match_bodies(templates: Floats, saved: Floats, whiten: Floats) -> Integers:
     apart, other_spread = _expected_apart(now, then)
     oddness = _ODDNESS * (apart - apart.mean())
 
+    def own_spread(pairs: Any, level: Floats) -> Floats:
+        return np.maximum(_OWN_SPREAD, (apart[pairs] - level) / 10)  # very unlike fish also vary more
+
+    def deviations(pairs: Any, level: Floats) -> Floats:
+        return (distances[pairs] - level - oddness[pairs]) / own_spread(pairs, level)
+
     def same_fish_odds(pairs: Any, level: Floats) -> Floats:
-        distance = distances[pairs]
-        spread = np.maximum(_OWN_SPREAD, (apart[pairs] - level) / 10)  # very unlike fish also vary more
-        as_one = ((distance - level - oddness[pairs]) / spread) ** 2 / 2 + np.log(spread)
-        as_two = (np.minimum(distance - apart[pairs], 0) / other_spread) ** 2 / 2 + np.log(other_spread)
+        as_one = deviations(pairs, level) ** 2 / 2 + np.log(own_spread(pairs, level))
+        as_two = (np.minimum(distances - apart, 0)[pairs] / other_spread) ** 2 / 2 + np.log(other_spread)
         return np.where(level < apart.mean() - 2 * _OWN_SPREAD, as_two - as_one, -1e3)
 
     rows, columns = _pair_up(distances)
@@ -56,6 +61,8 @@ def match_bodies(templates: Floats, saved: Floats, whiten: Floats) -> Integers:
     chances = np.exp(accounts - accounts.max()).sum(axis=0)
     is_known = chances.cumsum()[:-1] < _STRANGER_RISK * chances.sum()
     is_known &= odds[level] + np.diff(priors)[max(taken - 1, 0)] > -np.log(_STRANGER_RISK)
+    if taken < len(rows):  # there are strangers, and some fish have near twins
+        is_known &= deviations((rows, columns), _LEVELS[level]) < _TWIN
 
     is_named = is_known & _beat_exchanges(same_fish_odds(..., _LEVELS[level]), rows, columns)
     matches = np.full(len(now), UNMATCHED)
