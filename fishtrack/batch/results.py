@@ -44,6 +44,12 @@ def write_results(
             )
             continue
         readable.append(recording)
+        empty = dict.fromkeys(from_cell(row[ARENA]) for row in rows if row["status"] == EMPTY)
+        if listed := [arena for arena in empty if own.get(arena, {}).get(by)]:
+            _log.warning(
+                f"no fish was found in {', '.join(listed)} of {recording}, which the sheet lists. If one is "
+                f"there, it may be dead or too faint to see, and {MEANS} lacks it"
+            )
         for row in rows:
             ours |= dict.fromkeys(row)
             if row["status"] != EMPTY:

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import math
 import re
 import zlib
@@ -128,8 +129,8 @@ class Table:
 
     def _read_with_arrow(self, numbers: Mapping[str, int], texts: Mapping[str, int]) -> Columns | None:
         """Three times as quick, for a long and regular file. None for any other, or without pyarrow."""
-        is_whole = self.width and self._part is None and self._is_row is _has_content
-        if not (is_whole and self._delimiter == "," and self.path.stat().st_size > _LONG_FILE):
+        is_plain = self.width and self._is_row is _has_content
+        if not (is_plain and self._delimiter == "," and self.path.stat().st_size > _LONG_FILE):
             return None
         with suppress(ImportError, KeyError, OSError, ValueError):
             from pyarrow import csv as arrow
@@ -137,9 +138,12 @@ class Table:
 
             places = {name: f"f{place}" for name, place in {**numbers, **texts}.items()}
             kinds = {place: "string" if name in texts else "float64" for name, place in places.items()}
+            part = self._part and io.BytesIO("".join(self._part).encode())
             table = arrow.read_csv(
-                self.path,
-                arrow.ReadOptions(skip_rows=self._line_of(0) - 1, autogenerate_column_names=True),
+                part or self.path,
+                arrow.ReadOptions(
+                    skip_rows=0 if part else self._line_of(0) - 1, autogenerate_column_names=True
+                ),
                 arrow.ParseOptions(newlines_in_values=bool(texts)),
                 arrow.ConvertOptions(column_types=kinds, include_columns=[*kinds], null_values=[]),
             )

@@ -72,14 +72,17 @@ def read_tracks(path: str | Path, classes: ClassNames | None = None) -> TrackTab
     return _tracks_in(Table(Path(path)), class_list(classes) or classes_of_run(Path(path)))[0]
 
 
-def read_tracks_in_parts(path: str | Path, rows: int = 2**20) -> Iterator[TrackTable]:
-    """Read a long tracks.csv as parts of whole frames. A spreadsheet, which may be unsorted, fits in one."""
-    held, classes = None, classes_of_run(Path(path))
-    for table in Table(Path(path)).parts(rows):
+def read_tracks_in_parts(
+    path: str | Path, rows: int = 2**16, *, is_in_order: bool = False
+) -> Iterator[TrackTable]:
+    """Read a long tracks.csv as parts of whole frames. One that is not in order of frame is one part."""
+    held, classes, whole = None, classes_of_run(Path(path)), Table(Path(path))
+    if not is_in_order:
+        frames = whole.read({"frame": _places_of(_NEEDED, whole, "tracks.csv")["frame"]})["frame"]
+        is_in_order = bool((frames[1:] >= frames[:-1]).all())
+    for table in whole.parts(rows) if is_in_order else [whole]:
         part, classes = _tracks_in(table, classes)
         if held is not None:
-            if part.frame[0] < held.frame[-1]:
-                raise InputError(f"{path} has over {rows:,} rows, so they must be in order of frame")
             last = held.frame.searchsorted(held.frame[-1])
             yield held[:last]
             columns = (

@@ -118,6 +118,13 @@ def test_the_table_by_treatment_sums_up_the_table_of_fish(lab, results):
     assert [(row["n"], row["sd"]) for row in latency] == [("1", "")] * 2  # the others never got there
 
 
+def test_wells_with_no_fish_are_named(copy):
+    assert "No fish   in D6" in run("track day-5/detections.npz -o again --setup plate.toml")
+    Path("wells.csv").write_text("well,treatment\nA1,control\nD6,PTZ\n")
+    output = run("batch plates -o plate-results --setup plate.toml --sheet wells.csv --workers 1")
+    assert "no fish was found in D6 of day-5" in output
+
+
 def test_a_batch_is_measured_again_without_tracking_unless_its_arenas_change(copy):
     command = "batch trials -o results --setup novel-tank.toml --sheet trials.csv --workers 1"
     text = Path("novel-tank.toml").read_text()

@@ -166,6 +166,19 @@ def test_states_are_read_as_people_type_them(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_parts_of_a_long_file_are_the_whole_in_any_order(tmp_path, step):
+    header, row = TRACKS.splitlines()[:2]
+    rest = row.split(",", 1)[1]
+    path = tmp_path / "tracks.csv"
+    path.write_text("\n".join([header, *(f"{frame},{rest}" for frame in range(90_000)[::step])]), "utf-8")
+    parts, whole = list(read_tracks_in_parts(path)), read_tracks(path)
+    for column in ("frame", "xyxy", "name", "heading"):
+        np.testing.assert_array_equal(
+            np.concatenate([getattr(part, column) for part in parts]), getattr(whole, column)
+        )
+
+
 def test_parts_hold_whole_frames_and_name_the_right_line(tracks, tmp_path):
     path = tmp_path / "tracks.csv"
     parts = [part.frame.tolist() for part in read_tracks_in_parts(path, rows=2) if len(part)]

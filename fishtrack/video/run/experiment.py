@@ -68,6 +68,10 @@ class ArenaChecks:
         )
         self._frames += 1
 
+    def empty(self, ids: set[int]) -> list[str]:
+        found = {self._tracker.arena_of[fish] for fish in ids}
+        return [arena.name for arena in self._tracker.arenas if arena.name not in found]
+
     def warnings(self, ids: set[int]) -> Iterator[str]:
         arenas, found = self._tracker.arenas, [self._tracker.arena_of[fish] for fish in ids]
         if names := [

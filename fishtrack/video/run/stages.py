@@ -139,6 +139,7 @@ class Run:
             summary.duration += settings.every / self._source.fps
             summary.detector = self._origin["detector"].setdefault("description", _describe(self._detector))
             summary.warnings = [*self._source.damage, *self._doubts()]
+            summary.empty_arenas = self._arena_checks.empty(self._ids) if self._arena_checks else []
             if isinstance(self._source, Parts):
                 self._origin["source"]["parts"] = about_parts(self._source)
             about = {"every": settings.every, "fps": settings.fps, "classes": self._classes}
@@ -171,7 +172,7 @@ class Run:
             # An outline in other pixels than the boxes' has left them all out.
             reaches = [np.nanmax(dets[:, 2:4], axis=0, initial=0) for _, _, dets in self._source.detections()]
             self._log.arena.check_within(np.max(reaches, axis=0).tolist(), is_picture=False)
-        again = partial(read_tracks_in_parts, folder / TRACKS, _BOXES_AT_ONCE)
+        again = partial(read_tracks_in_parts, folder / TRACKS, is_in_order=True)
         if len(marks := read_marks(folder / DETECTIONS)):  # they came too late for the first measuring
             self._log = new_statistics(self._origin["source"], vars(self._settings), self._setup)
             self._log.marks = marks

@@ -24,6 +24,7 @@ class Summary:
         attention: a line for each thing that the report lists as needing attention, the gravest first.
         warnings: the detector's own, damage to the source, and what the run's checks found.
         elapsed: seconds that the run took.
+        empty_arenas: those of several in which no fish was found.
     """
 
     detector: str
@@ -40,6 +41,7 @@ class Summary:
     elapsed: float = 0.0
     files: list[Path] = field(default_factory=list)
     id_accuracy: dict[int, float] = field(default_factory=dict)
+    empty_arenas: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         return "\n".join(self._lines())
@@ -52,6 +54,8 @@ class Summary:
             f"  Fish      {self.ids:,} ids, {self.boxes / max(self.frames, 1):.1f} in a frame on average"
             + (f", {self.filled / self.boxes:.1%} of boxes filled in" if self.filled else "")
         )
+        if self.empty_arenas:
+            yield f"  No fish   in {', '.join(self.empty_arenas)}"
         if self.attention:
             yield "Needs attention" + (
                 f", first of {len(self.attention):,}:" if self.attention[_SHOWN:] else ":"
