@@ -77,7 +77,7 @@ class DetectionsWriter:
 def spooled_detections(folder: Path) -> Iterator[DetectionsWriter]:
     with (
         TemporaryFile(dir=folder) as frames,
-        TemporaryFile(dir=folder) as boxes,
+        TemporaryFile(dir=folder, buffering=2**20) as boxes,
         TemporaryFile(dir=folder) as marks,
     ):
         yield DetectionsWriter(frames, boxes, marks)

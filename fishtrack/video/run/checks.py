@@ -57,15 +57,15 @@ class Checks:
         rows = np.flatnonzero(~tracks.filled)
         if not len(rows):
             return
-        _, firsts, fish = np.unique(tracks.frame[rows], return_index=True, return_counts=True)
-        self._fish.update(fish.tolist())
+        firsts = np.flatnonzero(np.diff(tracks.frame[rows], prepend=-1))
+        self._fish.update(np.diff(firsts, append=len(rows)).tolist())
         times = tracks.time[rows[firsts]]
         since = np.append(self._empty_since, times[:-1] + self._frame_time)
         gap = (times - since).argmax()
         self._longest_gap = max(self._longest_gap, (times[gap] - since[gap], since[gap]))
         self._empty_since = times[-1] + self._frame_time
         if not self._count:
-            self._note_last_boxes(tracks, rows[np.argsort(tracks.id[rows], kind="stable")])
+            self._note_last_boxes(tracks, rows)
 
     def warnings(self, ids: int, duration: float, logged: Sequence[str]) -> Iterator[str]:
         """Once the run is over. `logged` is what the detector has warned of already."""
@@ -114,16 +114,17 @@ class Checks:
             )
 
     def _note_last_boxes(self, tracks: TrackTable, rows: Integers) -> None:
-        """`rows` are sorted by id, then by frame."""
-        ids, boxes = tracks.id[rows], tracks.xyxy[rows]
+        boxes, places = tracks.xyxy, tracks.id[rows] - tracks.id.min()
         if self._region is None:
-            self._reach[:2] = np.minimum(self._reach[:2], boxes[:, :2].min(axis=0))
-            self._reach[2:] = np.maximum(self._reach[2:], boxes[:, 2:].max(axis=0))
-        lasts = np.flatnonzero(np.diff(ids, append=-1))
-        befores = np.where(ids[lasts - 1] == ids[lasts], lasts - 1, lasts)
+            for edge, furthest in enumerate((np.min, np.min, np.max, np.max)):
+                self._reach[edge] = furthest(boxes[:, edge][rows], initial=self._reach[edge])
+        lasts, befores = np.full((2, places.max() + 1), -1)
+        np.maximum.at(lasts, places, rows)
+        np.maximum.at(befores, places, np.where(rows == lasts[places], -1, rows))
+        lasts, befores = lasts[lasts >= 0], np.where(befores < 0, lasts, befores)[lasts >= 0]
         steps = np.abs(boxes[lasts] - boxes[befores]).max(axis=1)
-        found = np.column_stack((tracks.time[rows[lasts]], boxes[lasts], steps))
-        self._last.update(zip(ids[lasts].tolist(), found.tolist(), strict=True))
+        found = np.column_stack((tracks.time[lasts], boxes[lasts], steps))
+        self._last.update(zip(tracks.id[lasts].tolist(), found.tolist(), strict=True))
 
     def _endings(self, duration: float) -> tuple[int, int]:
         """Of the tracks that end before the recording does, how many at its edge, and how many inside."""

@@ -78,6 +78,7 @@ class Run:
         logged: WarningLog,
     ) -> None:
         self._folder, self._source, self._settings, self._progress = folder, source, settings, progress
+        self._has_pictures = pictures is not None
         self._origin: dict[str, Any] = {"source": about_source(source), "detector": about_detector(given)}
         self._setup = None
         if isinstance(settings.setup, Setup):
@@ -263,7 +264,8 @@ class Run:
                     job.result()
                 jobs = [threads.submit(work, table) for work in (writer.write_table, self._log.add)]
                 self._checks.add(table)
-                self._samples.add(table)
+                if self._has_pictures:
+                    self._samples.add(table)
                 if spool:
                     spool.writelines(pickle.dumps(tracks) for _, _, tracks in batch)
                 ids.update(known.tolist())
