@@ -35,8 +35,8 @@ def find_mirrors(samples: Sequence[Records], species: Species) -> Floats:
         fitted = np.array([_fitted(trials[each], blobs, sources[each]) for each in best]).reshape(-1, 3)
         trials = np.vstack([trials, fitted])
         sources = np.vstack([sources, originals(blobs, starts, fitted, species.length)])
-    is_behind = trials[:, :1] * blobs["x"] + trials[:, 1:2] * blobs["y"] > trials[:, 2:]
-    is_image = sources >= 0
+    (depths, is_astride), is_image = _depths(blobs, trials), sources >= 0
+    is_behind = (depths > 0) & (is_image | ~is_astride)
     is_likely = (is_image & is_behind).sum(axis=1) > _LEAST_SHARE * is_behind.sum(axis=1)
     merits = 2 * (is_image & is_behind).sum(axis=1) - is_behind.sum(axis=1) + is_image.sum(axis=1)
     for trial in sorted(np.flatnonzero(is_likely), key=lambda each: -merits[each]):
@@ -58,13 +58,25 @@ def find_mirrors(samples: Sequence[Records], species: Species) -> Floats:
     return np.array(mirrors).reshape(-1, 3)
 
 
+def _depths(blobs: Records, mirrors: Floats) -> tuple[Floats, Records]:
+    """How far behind each mirror each blob is, and whether it lies across it, as a fish and its image may."""
+    right, down, distance = mirrors.T[..., None]
+    depths = right * blobs["x"] + down * blobs["y"] - distance
+    cos, sin = np.cos(blobs["angle"]), np.sin(blobs["angle"])
+    spread = np.hypot(
+        blobs["major"] * (right * cos + down * sin), blobs["minor"] * (down * cos - right * sin)
+    )
+    return depths, abs(depths) < spread
+
+
 def _places_shown(blobs: Records, sources: np.ndarray, mirror: Floats, length: float) -> float:
     """The places at which a mirror has images, times the share of the fish near it that have one.
 
     Two fish that swim side by side for a while look like a fish and its image, but no other fish has one.
     """
-    images, depths = blobs[sources >= 0], blobs["x"] * mirror[0] + blobs["y"] * mirror[1] - mirror[2]
-    near = np.flatnonzero((depths < 0) & (-depths < np.quantile(depths[sources >= 0], 0.8)))
+    images, (depths, is_astride) = blobs[sources >= 0], _depths(blobs, mirror)
+    is_in_front = (depths < 0) & (~is_astride | np.isin(np.arange(len(blobs)), sources))
+    near = np.flatnonzero(is_in_front & (-depths < np.quantile(depths[sources >= 0], 0.8)))
     places = {*zip(images["x"] // length, images["y"] // length, strict=True)}
     return len(places) * np.count_nonzero(np.isin(near, sources)) / max(len(near), 1)
 
