@@ -21,13 +21,13 @@ def count_fish(
     """Add bodies to the groups and take them away. `count` is the number of fish, or 0 if unknown.
 
     A body in doubt is soon given up while there are more than that, or than `usual`: its fish is elsewhere.
-    Unless the water `is_calm`, a new fish must be missing and just like a typical one, and size splits no blob.
+    Unless the water `is_calm`, only a missing fish is added, if it is typical, and size splits no blob.
     """
     fish = followed = 0
     for index, group in enumerate(groups):
         _spend_credit(bodies, group, blobs[index])
         followed += group.fish
-    is_closed = not is_calm and 0 < (count or usual) <= followed
+    is_closed = not is_calm and 0 < usual <= followed
     for index, group in enumerate(groups):
         blob = blobs[index]
         if (

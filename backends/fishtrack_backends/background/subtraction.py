@@ -23,6 +23,7 @@ _SMALLEST_PART = 0.04  # of a typical fish's area; a smaller patch is noise
 _MOST_CHANGE = 0.4  # share of the frame; if more differs, the view has changed and it is not fish
 _SPLASH = 0.01  # share of the frame; if so much more than usual differs, and is no fish, it is not calm
 _EDGES = ("x1", "y1", "x2", "y2")
+_LONGEST_SPLASH = 512  # frames of rough water, after which the number of fish may have changed
 _REMEMBERED = 256  # frames over which the usual number of fish is taken
 _CHECK_EVERY = 16  # frames between two checks of a view that seems unchanged
 
@@ -37,8 +38,8 @@ class Subtractor:
         self._age = 0
         self._numbers: deque[int] = deque(
             maxlen=_REMEMBERED
-        )  # of fish, in the last frames in which none touched
-        self._usual = 0
+        )  # of fish, in the last frames that were calm, with all apart
+        self._usual = self._rough_for = 0
         self._changed = 0.0  # the share of the last frame that differed, or -1 if that was another view
 
     def detect(self, image: Image, scene: Scene) -> Floats | None:
@@ -56,7 +57,9 @@ class Subtractor:
             # A fish is told from the ripples that it touches by being the more marked.
             blobs, _ = self._blobs(evened, scene, strict=not is_calm)
         bodies, groups, missing = match(self._bodies, blobs, self._runs, species)
-        count_fish(bodies, groups, blobs, species, self._count, self._usual, is_calm)
+        self._rough_for = 0 if is_calm else self._rough_for + 1
+        usual = self._usual if self._rough_for < _LONGEST_SPLASH else 0
+        count_fish(bodies, groups, blobs, species, self._count, usual, is_calm)
         bodies, dets = fit(bodies, groups, blobs, self._runs, species)
         if len(missing) and not 0 < self._count <= np.count_nonzero(bodies["mirrored"] == 0):
             bodies, dets = with_glimpses(bodies, dets, missing, evened, scene.background, species, self._runs)
@@ -64,7 +67,7 @@ class Subtractor:
         adapt(scene.background.image, scene.light, evened, self._age, dets)
         if mark_images(bodies, scene.mirrors, species.length):
             dets = dets[bodies["mirrored"] == 0]
-        if groups["fish"].max(initial=0) <= 1:
+        if is_calm and groups["fish"].max(initial=0) <= 1:
             self._numbers.append(len(dets))
         if self._numbers and self._age % _CHECK_EVERY == 0:
             self._usual = median_high(self._numbers)
