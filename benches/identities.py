@@ -154,7 +154,7 @@ def report_strangers():
     print("| Clip | Fish replaced by strangers | Known fish named | Wrong names | Fish in view |")
     print("|---" * 5 + "|")
     for name, count in CLIPS.items():
-        clip, random = Clip(name), np.random.default_rng(3)
+        clip, random = Clip(name), np.random.default_rng(4)
         tracked = clip.track(np.arange(len(clip.frames)), count)[1]
         for replaced in (1, 2, count // 2):
             orders = (1 + random.permutation(count) for _ in range(TRIALS))

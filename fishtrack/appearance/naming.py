@@ -19,7 +19,8 @@ _OTHER_SPREAD = 0.5  # of the distance between two fish, round what their distan
 _USUAL_APART, _APART_SPREAD = np.log(90), 0.6  # two look-alikes, for when too few are known to measure it
 _WHOLE_GROUP = 0.5  # the chance, before looking, that no stranger has taken the place of a saved fish
 _STRANGER_RISK = 0.005  # the highest chance of being a stranger at which a fish is named
-_TWIN = 1.0  # standard deviations over the usual own distance, from which a fish may be the twin
+_USUAL = 1.0  # standard deviations over the usual own distance, from which a fish may be the twin
+_TWINS = 2.0  # by which twins can be nearer than two fish are expected to be
 _CLEARLY = 2.0  # log odds by which its name must beat any exchange of names
 _SHARED = 3  # fish that must be in both, for what they have in common to be put down to the camera and light
 
@@ -62,7 +63,8 @@ def match_bodies(templates: Floats, saved: Floats, whiten: Floats) -> Integers:
     is_known = chances.cumsum()[:-1] < _STRANGER_RISK * chances.sum()
     is_known &= odds[level] + np.diff(priors)[max(taken - 1, 0)] > -np.log(_STRANGER_RISK)
     if taken < len(rows):  # there are strangers, and some fish have near twins
-        is_known &= deviations((rows, columns), _LEVELS[level]) < _TWIN
+        is_usual = deviations((rows, columns), _LEVELS[level]) < _USUAL
+        is_known &= is_usual | ((apart - distances)[rows, columns] > _TWINS)
 
     is_named = is_known & _beat_exchanges(same_fish_odds(..., _LEVELS[level]), rows, columns)
     matches = np.full(len(now), UNMATCHED)
