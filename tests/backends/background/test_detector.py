@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from fishtrack import load_detector
+from fishtrack import load_detector, track_sequence
 from fishtrack.errors import InputError
 from fishtrack.video import open_source
 from fishtrack_backends.background import MovingCameraError, UnfitFootageError
@@ -242,6 +242,16 @@ def test_real_clips_with_still_or_large_fish_or_a_splash_give_the_true_number(da
     assert {len(detector(frame.image)) for frame in islice(open_source(path).frames(grey=True), 120)} == {
         fish
     }
+
+
+@pytest.mark.parametrize("blur", [1, 11])
+def test_five_fish_over_a_mirroring_floor_get_about_five_ids(data, blur):
+    source, detector = open_source(data / "video" / "side-view.mp4"), load_detector()
+    frames = [cv2.GaussianBlur(frame.image, (blur, blur), 1.6) for frame in source.frames(grey=True)]
+    detector.calibrate([frames[int(12.5 * k + 6.25)] for k in range(32)])
+    results = track_sequence(list(detector.stream(frames)), refine=True, frames=frames)
+    assert np.median([len(tracks) for tracks in results]) in (4, 5)
+    assert 5 <= len({fish for tracks in results for fish in tracks.id}) <= 7
 
 
 def test_a_fish_whose_tail_touches_a_splash_keeps_a_box_of_its_own(data):
