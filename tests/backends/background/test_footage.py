@@ -187,6 +187,13 @@ def test_a_mirror_image_is_dropped(image_of, within, count):
     assert f1(truth, detect(frames, count=count)) > 0.98
 
 
+def test_a_shoal_s_images_are_dropped_though_as_strong_as_the_fish():
+    paths = [wandering(seed, 30, (40, 40, 385, 320)) for seed in range(12)]
+    images = [lambda n, path=path: in_wall(*path(n)) or (-99, -99, 0, 10) for path in paths]
+    frames, truth = drawn(paths + images, 300)
+    assert f1([boxes[:12] for boxes in truth], detect(grainy(frames))) > 0.97
+
+
 def test_a_paler_fish_is_no_mirror_image():
     dark, dark_truth = drawn([wandering(seed) for seed in (1, 2)], 300)
     pale, pale_truth = drawn([wandering(3)], 300)
