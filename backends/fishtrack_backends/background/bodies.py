@@ -10,7 +10,7 @@ from fishtrack_backends.background.parts import Build
 # where it was. `misfit` is how far from its blob it was expected, in lengths. `doubt` grows from 0 to 1 while
 # that blob seems to hold fewer fish. It is `guessed` until it has been seen alone, and `new` for one frame.
 # `age` is in frames. `mirrored` is over 0 while it is another's mirror image.
-# `credit` is its sure frames less its doubtful ones.
+# `credit` is its sure frames less its doubtful ones. One that `was_slender` is no pellet.
 BODY = record(
     **dict.fromkeys(("x", "y", "angle", "major", "minor", "skew", "area"), float),
     **dict.fromkeys(
@@ -18,6 +18,7 @@ BODY = record(
     ),
     guessed=bool,
     new=bool,
+    was_slender=bool,
 )
 ESTABLISHED = 6  # of credit: such a body is a fish, however small or faint it becomes
 # The fish in one blob are bodies[first : first + fish]. There is room there for `capacity`.

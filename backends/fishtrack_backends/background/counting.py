@@ -11,6 +11,7 @@ _PATIENCE = 48  # frames for which a blob may seem to hold too few fish before o
 _LITTLE_PATIENCE = 6  # the same, if it was never seen alone and whole
 _MOST_OVERLAP = 0.75  # share of a body that can hide under others and raise no doubt
 _LEAST_SPARE = 0.3  # of a typical fish's area, for a blob to be split because of the count
+_SLENDER = 2.5  # length over width
 _LARGEST_ARRIVAL = 12  # fish; a blob that appears with room for more is a hand or a net
 
 
@@ -25,13 +26,13 @@ def count_fish(
     """
     fish = followed = 0
     for index, group in enumerate(groups):
-        _spend_credit(bodies, group, blobs[index])
+        _spend_credit(bodies, group, blobs[index], species)
         followed += group.fish
-    is_closed = not is_calm and 0 < usual <= followed
+    is_full = 0 < usual <= followed
     for index, group in enumerate(groups):
         blob = blobs[index]
         if (
-            not is_closed
+            not (is_full and (not is_calm or (blob.is_cut_off and blob.area > species.largest_area)))
             and group.fish == 0 < group.capacity
             and blob.area < _LARGEST_ARRIVAL * species.area
             and _may_arrive(blob, species, is_calm)
@@ -45,7 +46,8 @@ def count_fish(
         if group.fish > 1:
             surplus = fish - count if count else 1 if 0 < usual < fish else -1
             fish -= _doubt(bodies, group, blob, species, surplus)
-        while is_calm and not 0 < count <= fish and _hides_another(bodies, group, blob, species):
+        may_split = is_calm and not (is_full and blob.is_cut_off)
+        while may_split and not 0 < count <= fish and _hides_another(bodies, group, blob, species):
             _add(bodies, group, species)
             fish += 1
 
@@ -78,10 +80,21 @@ def _may_arrive(blob: Record, species: Species, is_calm: bool) -> bool:
         blob.minor < 2 * species.minor * max(blob.major / species.major, 1.0)
         and blob.area > 5 * blob.major * blob.minor
     )
+    if _is_a_pellet(blob, species):
+        return False
     if not is_calm:
         return blob.score >= CLEAR and blob.area > 0.6 * species.area and _looks_single(blob, species)
     calm = calmness(blob, species)
     return _is_credible(blob, calm) if is_slender else calm * blob.score >= CLEAR
+
+
+@loop
+def _is_a_pellet(blob: Record, species: Species) -> bool:
+    """Whether a blob is a disc or a ring among slender fish: food, a bubble, or briefly a fish end-on."""
+    is_solid = blob.area > 0.85 * 4 * math.pi * blob.major * blob.minor  # which a curled fish is not
+    is_disc = is_solid and blob.major < 1.4 * blob.minor and blob.area < species.largest_area
+    is_ring = not is_solid and blob.major < 1.15 * blob.minor
+    return (is_disc or is_ring) and species.major > _SLENDER * species.minor
 
 
 @loop
@@ -91,11 +104,14 @@ def _is_credible(blob: Record, calm: float) -> bool:
 
 
 @loop
-def _spend_credit(bodies: Records, group: Record, blob: Record) -> None:
+def _spend_credit(bodies: Records, group: Record, blob: Record, species: Species) -> None:
     """A fish may be in doubtful blobs for as many frames as it has been in sure ones. Spray soon runs out."""
     kept = 0
     for body in bodies[group.first : group.first + group.fish]:
-        body.credit += 1 if _is_credible(blob, 1.0) else -1
+        is_whole = not body.guessed and body.area > 0.7 * species.area
+        body.was_slender |= is_whole and body.major > _SLENDER * body.minor
+        is_pellet = _is_a_pellet(blob, species) and not body.was_slender
+        body.credit += 1 if _is_credible(blob, 1.0) and not is_pellet else -1
         if body.credit >= 0:
             bodies[group.first + kept] = body
             kept += 1
@@ -186,4 +202,5 @@ def _add(bodies: Records, group: Record, species: Species) -> None:
     body.area, body.major, body.minor = species.area, species.major, species.minor
     body.skew = body.dx = body.dy = body.misfit = body.doubt = body.mirrored = body.credit = body.age = 0
     body.guessed = body.new = True
+    body.was_slender = False
     group.fish += 1

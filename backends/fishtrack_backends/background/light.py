@@ -14,21 +14,20 @@ _BLACK = 16  # added to both sides of a ratio, which would be all noise in the d
 _FRACTION_BITS = 12
 _UNIT = 1 << _FRACTION_BITS  # a gain of 1, in fixed point
 _UNNOTICED = 0.015  # a change of light that is not worth a pass over the frame
-_UNCHANGED = np.full((_TILES, _TILES), _UNIT, np.uint16)
 
 
-def relit(frame: Image, reference: Image, fish: Floats | None = None) -> Image:
+def relit(frame: Image, reference: Image, fish: Floats | None = None, tiles: int = _TILES) -> Image:
     """`frame` as it would look in the light of `reference`; the same array if that is no different.
 
     `fish` are boxes in which the light cannot be measured.
     """
-    gains = np.empty((_TILES, _TILES), np.uint16)
+    gains = np.empty((tiles, tiles), np.uint16)
     _measure_gains(frame, reference, gains)
     if fish is not None:
-        _fill_in(gains, fish, frame.shape[1] / _TILES, len(frame) / _TILES)
+        _fill_in(gains, fish, frame.shape[1] / tiles, len(frame) / tiles)
     # Light changes over several tiles. One that disagrees with its neighbours is filled by a fish or a hand.
     gains = np.asarray(cv2.medianBlur(gains, 3), np.uint16)
-    if cv2.norm(gains, _UNCHANGED, cv2.NORM_INF) < _UNNOTICED * _UNIT:
+    if max(abs(gain - _UNIT) for gain in cv2.minMaxLoc(gains)[:2]) < _UNNOTICED * _UNIT:
         return frame
     size = (frame.shape[1], -(-len(frame) // _BLOCK))
     result = np.empty_like(frame)
@@ -39,13 +38,13 @@ def relit(frame: Image, reference: Image, fish: Floats | None = None) -> Image:
 @entry
 def _measure_gains(frame: Image, reference: Image, gains: NDArray[np.uint16]) -> None:
     """Fill in each tile's median ratio of `reference` to `frame`."""
-    height, width = frame.shape
+    (height, width), tiles = frame.shape, len(gains)
     ratios = np.empty(_PROBES**2, np.float32)
-    for down in range(_TILES):
-        for across in range(_TILES):
+    for down in range(tiles):
+        for across in range(tiles):
             for probe in range(_PROBES**2):
-                y = (2 * (down * _PROBES + probe // _PROBES) + 1) * height // (2 * _TILES * _PROBES)
-                x = (2 * (across * _PROBES + probe % _PROBES) + 1) * width // (2 * _TILES * _PROBES)
+                y = (2 * (down * _PROBES + probe // _PROBES) + 1) * height // (2 * tiles * _PROBES)
+                x = (2 * (across * _PROBES + probe % _PROBES) + 1) * width // (2 * tiles * _PROBES)
                 ratios[probe] = _UNIT * (float(reference[y, x]) + _BLACK) / (float(frame[y, x]) + _BLACK)
             median = 0
             for power in range(15, -1, -1):  # a bit at a time, which is much quicker than sorting
@@ -63,7 +62,7 @@ def _fill_in(gains: NDArray[np.uint16], boxes: Floats, tile_width: float, tile_h
         left, right = round(box[0] / tile_width), round(box[2] / tile_width)
         top, bottom = round(box[1] / tile_height), round(box[3] / tile_height)
         if (right - left) * (bottom - top) > 1:
-            clear = gains[0 if top + bottom > _TILES else -1, 0 if left + right > _TILES else -1]
+            clear = gains[0 if top + bottom > len(gains) else -1, 0 if left + right > len(gains) else -1]
             for down in range(top, bottom):
                 for across in range(left, right):
                     gains[down, across] = clear

@@ -47,7 +47,9 @@ def find_mirrors(samples: Sequence[Records], species: Species) -> Floats:
         image, fish = blobs[images], blobs[sources[trial, images]]
         is_fainter = np.median(image["contrast"] / fish["contrast"]) < _FAINTER
         # An image as strong as its fish is known by being the one of the two that is never seen alone.
-        is_one_sided = 0.9 * is_behind[trial].sum() < len(images) < 0.75 * (depths[trial] < 0).sum()
+        # Images also come and go, as a fish that swims beside another does not.
+        numbers = np.bincount(sample[images], minlength=len(samples))
+        is_one_sided = len(images) > 0.9 * is_behind[trial].sum() and numbers.var() > numbers.mean() / 4
         is_shown = _places_shown(blobs, sources[trial], trials[trial], species.length) >= _LEAST_PLACES
         if is_shown and (is_fainter or is_one_sided) and len(mirrors) < _MOST_MIRRORS:
             mirrors.append(trials[trial])

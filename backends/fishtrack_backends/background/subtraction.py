@@ -24,6 +24,7 @@ _MOST_CHANGE = 0.4  # share of the frame; if more differs, the view has changed 
 _SPLASH = 0.01  # share of the frame; if so much more than usual differs, and is no fish, it is not calm
 _EDGES = ("x1", "y1", "x2", "y2")
 _LONGEST_SPLASH = 512  # frames of rough water, after which the number of fish may have changed
+_FINEST = 20  # tiles each way in which the light is measured. They must be longer than a fish
 _REMEMBERED = 256  # frames over which the usual number of fish is taken
 _CHECK_EVERY = 16  # frames between two checks of a view that seems unchanged
 
@@ -87,11 +88,24 @@ class Subtractor:
             # Glare or a night mode can leave the view in place, but wash out the fish.
             has_fish = (blobs["score"] > SURE).any()
             is_lost = camera.is_lost or (not has_fish and is_unlike(thumbnail(plane), thumbnail(scene.light)))
+        if not is_lost and changed > 2 * scene.clutter / evened.size + _SPLASH:
+            evened, blobs, changed = self._without_shadow(evened, scene, changed) or (evened, blobs, changed)
         if is_lost or changed > _MOST_CHANGE:
             self._changed = -1.0
             return None
         self._changed = changed
         return evened, blobs
+
+    def _without_shadow(
+        self, evened: Image, scene: Scene, changed: float
+    ) -> tuple[Image, Records, float] | None:
+        """The frame evened on a finer grid, its blobs and its change, if most change was a shadow."""
+        tiles = min(int(min(evened.shape) / scene.species.length), _FINEST)
+        if tiles < _FINEST / 2:
+            return None
+        finer = relit(evened, scene.light, self._dets, tiles)
+        blobs, left = self._blobs(finer, scene)
+        return (finer, blobs, left) if left < changed / 4 else None
 
     def _blobs(self, evened: Image, scene: Scene, *, strict: bool = False) -> tuple[Records, float]:
         species, least = scene.species, _SMALLEST_PART * scene.species.area

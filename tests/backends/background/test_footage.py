@@ -194,6 +194,23 @@ def test_a_shoal_s_images_are_dropped_though_as_strong_as_the_fish():
     assert f1([boxes[:12] for boxes in truth], detect(grainy(frames))) > 0.97
 
 
+@pytest.mark.parametrize("thickness", [cv2.FILLED, 2])
+def test_pellets_and_bubbles_are_no_fish(thickness):
+    frames, truth = drawn(lanes(3, 50), 120)
+    for number, frame in enumerate(frames):
+        for x in range(40, 480, 100):
+            cv2.circle(frame, (x + round(20 * np.sin(number / 15 + x)), 340), 6, 70, thickness)
+    assert f1(truth, detect(grainy(frames))) > 0.99
+
+
+def test_fish_are_kept_in_a_shadow_that_passes():
+    frames, truth = drawn([wandering(seed, 24) for seed in range(4)], 200)
+    for number in range(80, 120):
+        light = 1 - 0.45 * np.exp(-(((np.arange(480) - 12 * (number - 80)) / 60) ** 2))
+        frames[number] = np.uint8(frames[number] * light)
+    assert f1(truth[80:120], detect(grainy(frames))[80:120]) > 0.95
+
+
 def test_a_paler_fish_is_no_mirror_image():
     dark, dark_truth = drawn([wandering(seed) for seed in (1, 2)], 300)
     pale, pale_truth = drawn([wandering(3)], 300)
