@@ -20,6 +20,7 @@ BODY = record(
     new=bool,
     was_slender=bool,
 )
+SLENDER = 2.5  # length over width, from which a body is plainly no pellet or bubble
 ESTABLISHED = 6  # of credit: such a body is a fish, however small or faint it becomes
 # The fish in one blob are bodies[first : first + fish]. There is room there for `capacity`.
 GROUP = record(first=int, fish=int, capacity=int)

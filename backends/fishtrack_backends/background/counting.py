@@ -4,14 +4,13 @@ import math
 
 from fishtrack.kernels.jit import entry, loop
 from fishtrack.kernels.records import Record, Records
-from fishtrack_backends.background.bodies import Species
+from fishtrack_backends.background.bodies import SLENDER, Species
 from fishtrack_backends.background.scoring import CLEAR, FLAWLESS, SURE, calmness
 
 _PATIENCE = 48  # frames for which a blob may seem to hold too few fish before one body is dropped
 _LITTLE_PATIENCE = 6  # the same, if it was never seen alone and whole
 _MOST_OVERLAP = 0.75  # share of a body that can hide under others and raise no doubt
 _LEAST_SPARE = 0.3  # of a typical fish's area, for a blob to be split because of the count
-_SLENDER = 2.5  # length over width
 _LARGEST_ARRIVAL = 12  # fish; a blob that appears with room for more is a hand or a net
 
 
@@ -94,7 +93,7 @@ def _is_a_pellet(blob: Record, species: Species) -> bool:
     is_solid = blob.area > 0.85 * 4 * math.pi * blob.major * blob.minor  # which a curled fish is not
     is_disc = is_solid and blob.major < 1.4 * blob.minor and blob.area < species.largest_area
     is_ring = not is_solid and blob.major < 1.15 * blob.minor
-    return (is_disc or is_ring) and species.major > _SLENDER * species.minor
+    return (is_disc or is_ring) and species.major > SLENDER * species.minor
 
 
 @loop
@@ -109,7 +108,7 @@ def _spend_credit(bodies: Records, group: Record, blob: Record, species: Species
     kept = 0
     for body in bodies[group.first : group.first + group.fish]:
         is_whole = not body.guessed and body.area > 0.7 * species.area
-        body.was_slender |= is_whole and body.major > _SLENDER * body.minor
+        body.was_slender |= is_whole and body.major > SLENDER * body.minor
         is_pellet = _is_a_pellet(blob, species) and not body.was_slender
         body.credit += 1 if _is_credible(blob, 1.0) and not is_pellet else -1
         if body.credit >= 0:

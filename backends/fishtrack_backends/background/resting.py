@@ -44,11 +44,12 @@ def without_resting_fish(image: Image, clearest: Image, unrest: Image, cut: Cut,
 
 
 def without_stirring_fish(
-    median: Image, stack: Sequence[Image], spots: Sequence[Spot], least_change: float
+    median: Image, stack: Sequence[Image], spots: Sequence[Spot], least_change: float, *, insist: bool = False
 ) -> Image:
     """Erase the fish-shaped bodies that these spots lie on, if much of what changes does so round them.
 
     Only slivers of a fish that freezes differ from the median, so they cannot say what a fish is like.
+    With `insist`, they are erased however much else changes.
     """
     image, around = median.copy(), np.zeros_like(median)
     for spot, darker in product(spots[:_MOST_SPOTS], (True, False)):
@@ -61,8 +62,8 @@ def without_stirring_fish(
                 np.copyto(image[window], bed if darker else 255 - bed, where=body > 0)
                 around[window] |= body
                 around[spot.window(0, 0)] = 1
-    if not around.any():
-        return median
+    if insist or not around.any():
+        return image if around.any() else median
     shares, change = [], np.empty_like(median)
     for sample in stack[::3]:
         cv2.threshold(cv2.absdiff(sample, median, change), least_change, 0, cv2.THRESH_TOZERO, change)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fishtrack.kernels.records import Floats, Image
 from fishtrack_backends.background.blobs import Background
-from fishtrack_backends.background.bodies import Species
+from fishtrack_backends.background.bodies import SLENDER, Species
 from fishtrack_backends.background.camera import Camera
 from fishtrack_backends.background.colour import best_channel, channel_of
 from fishtrack_backends.background.fitness import MovingCameraError, suits_subtraction
@@ -34,6 +34,7 @@ _TRIED = 16  # samples, which are enough to try thresholds on
 _LEAST_CHANGE = 8  # grey levels; video compression alone makes changes nearly this large
 _NOISE_MARGIN = 4.0  # standard deviations
 _CLEAR_OF_NOISE = 2.2  # times that margin; if fish have less contrast, more blur is tried
+_ROUND = 1.3  # length over width
 _DARKEST = 0.2  # of the brightest sample; in a darker one the lights are off
 
 
@@ -101,9 +102,14 @@ def _scene(
 
     # Before the fish are known, plants are what sways both ways over a patch of some size.
     unrest = _unrest(stack, median, Cut(floor, True, True), max(median.shape) / 15)
-    trial = Survey(stack[:: max(len(stack) // _TRIED, 1)], image, floor, np.maximum(text, unrest), options)
-    if (best := trial.best_cut()) is None:
+    few, raised = stack[:: max(len(stack) // _TRIED, 1)], np.maximum(text, unrest)
+    if (best := Survey(few, image, floor, raised, options).best_cut()) is None:
         return None
+    if np.median(best[1].elongations) < _ROUND:  # food or bubbles may outweigh a fish that only stirs
+        bare = without_stirring_fish(median, stack, spots, 2 * floor, insist=True)
+        other = Survey(few, bare, floor, raised, options).best_cut()
+        if other and other[1].typical(other[1].elongations) > SLENDER:
+            image, best = bare, other
     cut, found = best
     length = species_of(found)[0].length
     unrest = _unrest(stack, median, cut, length)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fishtrack.kernels.records import Floats, Image, Records
 from fishtrack_backends.background.blobs import BLOB, Background, find_blobs, run_buffer
-from fishtrack_backends.background.bodies import Species
+from fishtrack_backends.background.bodies import SLENDER, Species
 from fishtrack_backends.background.options import POLARITIES, BackgroundOptions
 from fishtrack_backends.background.parts import NO_JOINING, Build
 
@@ -51,6 +51,10 @@ class Found(NamedTuple):
     sample: np.ndarray
     votes: Floats
     changed: Floats
+
+    @property
+    def elongations(self) -> Floats:
+        return self.blobs["major"] / self.blobs["minor"]
 
     def by_sample(self) -> list[Records]:
         return [self.blobs[self.sample == each] for each in range(len(self.changed))]
@@ -189,7 +193,7 @@ class Survey:
         """A cut that joins blobs, if they are stubby and keep one distance apart, as eyes and gut do."""
         blobs, gaps = found.blobs, np.full(len(found.blobs), 1e9)
         major, area = found.typical(blobs["major"]), found.typical(blobs["area"])
-        if found.typical(blobs["major"] / blobs["minor"]) > 2.5:
+        if found.typical(found.elongations) > SLENDER:
             return None
         for sample in np.unique(found.sample):
             own, others = (
@@ -203,10 +207,7 @@ class Survey:
             return None
         joined = cut._replace(whole=Build(4 * area, 0.7 * far, major))
         wholes = self.find(joined)
-        is_slender = (
-            wholes is not None and wholes.typical(wholes.blobs["major"] / wholes.blobs["minor"]) > 2.5
-        )
-        return (joined, wholes) if wholes and is_slender else None
+        return (joined, wholes) if wholes and wholes.typical(wholes.elongations) > SLENDER else None
 
 
 def _shapeliness(blobs: Records) -> Floats:

@@ -244,6 +244,16 @@ def test_real_clips_with_still_or_large_fish_or_a_splash_give_the_true_number(da
     }
 
 
+def test_a_fish_that_freezes_is_found_among_drifting_food(data):
+    source = open_source(data / "video" / "freezing-zebrafish.mp4")
+    frames = [frame.image.copy() for frame in islice(source.frames(grey=True), 600)]
+    for number, frame in enumerate(frames):
+        for k in range(12):
+            cv2.circle(frame, (40 + 14 * k + number // 20, 130 + 37 * k % 110), 2, 60, cv2.FILLED)
+    found = detect(frames)
+    assert np.mean([len(dets) == 1 and dets[0, 2] - dets[0, 0] > 25 for dets in found]) > 0.95
+
+
 @pytest.mark.parametrize("blur", [1, 11])
 def test_five_fish_over_a_mirroring_floor_get_about_five_ids(data, blur):
     source, detector = open_source(data / "video" / "side-view.mp4"), load_detector()
