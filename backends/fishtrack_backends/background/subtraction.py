@@ -25,6 +25,7 @@ _SPLASH = 0.01  # share of the frame; if so much more than usual differs, and is
 _EDGES = ("x1", "y1", "x2", "y2")
 _LONGEST_SPLASH = 512  # frames of rough water, after which the number of fish may have changed
 _FINEST = 20  # tiles each way in which the light is measured. They must be longer than a fish
+_SETTLING = 12  # frames for which the water still counts as rough, at most
 _REMEMBERED = 256  # frames over which the usual number of fish is taken
 _CHECK_EVERY = 16  # frames between two checks of a view that seems unchanged
 
@@ -58,7 +59,9 @@ class Subtractor:
             # A fish is told from the ripples that it touches by being the more marked.
             blobs, _ = self._blobs(evened, scene, strict=not is_calm)
         bodies, groups, missing = match(self._bodies, blobs, self._runs, species)
-        self._rough_for = 0 if is_calm else self._rough_for + 1
+        # The last of a hand, as it leaves, is as small as a fish.
+        self._rough_for = max(min(self._rough_for, _SETTLING) - 1, 0) if is_calm else self._rough_for + 1
+        is_calm = self._rough_for == 0
         usual = self._usual if self._rough_for < _LONGEST_SPLASH else 0
         count_fish(bodies, groups, blobs, species, self._count, usual, is_calm)
         bodies, dets = fit(bodies, groups, blobs, self._runs, species)
