@@ -71,7 +71,7 @@ class Gallery:
             self._take_matches(ids, matches, list(saved))
 
     def _pooled_noise(self, whiten: Floats) -> Floats:
-        """The covariance of one fish's snippets, now and when saved. Neither kind of change is a sign."""
+        """The covariance of one fish's snippets, over this recording and the saved one."""
         noise = np.linalg.inv(whiten.astype(float) @ whiten.T)
         return noise if self.saved.noise is None else (noise + self.saved.noise) / 2
 

@@ -38,10 +38,9 @@ class Subtractor:
         self._bodies: Records = np.empty(0, BODY)
         self._dets: Floats = np.empty((0, 6))
         self._age = 0
-        self._numbers: deque[int] = deque(
-            maxlen=_REMEMBERED
-        )  # of fish, in the last frames that were calm, with all apart
-        self._usual = self._rough_for = 0
+        # The number of fish in each of the last frames in which the water was calm and none touched.
+        self._numbers: deque[int] = deque(maxlen=_REMEMBERED)
+        self._usual = self._unrest = self._rough_for = 0
         self._changed = 0.0  # the share of the last frame that differed, or -1 if that was another view
 
     def detect(self, image: Image, scene: Scene) -> Floats | None:
@@ -49,8 +48,7 @@ class Subtractor:
         if (subtracted := self.subtract(image, scene)) is None:
             return None
         (evened, blobs), species = subtracted, scene.species
-        allowed = max(2 * scene.clutter + _SPLASH * evened.size, (2 + len(self._bodies)) * species.area)
-        is_calm = not scene.is_fit or self._changed * evened.size - fish_area(blobs, species) < allowed
+        is_calm = self._is_calm(scene, blobs, self._changed)
         if len(scene.mirrors):
             # The last frame's boxes too, since a fish may be harder to see than its image.
             boxes = np.vstack([np.column_stack([blobs[edge] for edge in _EDGES]), self._dets[:, :4]])
@@ -60,8 +58,8 @@ class Subtractor:
             blobs, _ = self._blobs(evened, scene, strict=not is_calm)
         bodies, groups, missing = match(self._bodies, blobs, self._runs, species)
         # The last of a hand, as it leaves, is as small as a fish.
-        self._rough_for = max(min(self._rough_for, _SETTLING) - 1, 0) if is_calm else self._rough_for + 1
-        is_calm = self._rough_for == 0
+        self._unrest = max(self._unrest - 1, 0) if is_calm else min(self._unrest + 1, _SETTLING)
+        is_calm, self._rough_for = self._unrest == 0, self._rough_for + 1 if self._unrest else 0
         usual = self._usual if self._rough_for < _LONGEST_SPLASH else 0
         count_fish(bodies, groups, blobs, species, self._count, usual, is_calm)
         bodies, dets = fit(bodies, groups, blobs, self._runs, species)
@@ -91,24 +89,30 @@ class Subtractor:
             # Glare or a night mode can leave the view in place, but wash out the fish.
             has_fish = (blobs["score"] > SURE).any()
             is_lost = camera.is_lost or (not has_fish and is_unlike(thumbnail(plane), thumbnail(scene.light)))
-        if not is_lost and changed > 2 * scene.clutter / evened.size + _SPLASH:
-            evened, blobs, changed = self._without_shadow(evened, scene, changed) or (evened, blobs, changed)
+        tiles = min(int(min(evened.shape) / scene.species.length), _FINEST)
+        if not is_lost and 2 * tiles >= _FINEST and not self._is_calm(scene, blobs, changed):
+            evened, blobs, changed = self._without_shadow(evened, scene, tiles, changed)
         if is_lost or changed > _MOST_CHANGE:
             self._changed = -1.0
             return None
         self._changed = changed
         return evened, blobs
 
+    def _is_calm(self, scene: Scene, blobs: Records, changed: float) -> bool:
+        pixels, species = scene.light.size, scene.species
+        allowed = max(2 * scene.clutter + _SPLASH * pixels, (2 + len(self._bodies)) * species.area)
+        excess = changed * pixels - allowed
+        return not scene.is_fit or excess < 0 or excess < fish_area(blobs, species)
+
     def _without_shadow(
-        self, evened: Image, scene: Scene, changed: float
-    ) -> tuple[Image, Records, float] | None:
-        """The frame evened on a finer grid, its blobs and its change, if most change was a shadow."""
-        tiles = min(int(min(evened.shape) / scene.species.length), _FINEST)
-        if tiles < _FINEST / 2:
-            return None
+        self, evened: Image, scene: Scene, tiles: int, changed: float
+    ) -> tuple[Image, Records, float]:
+        """The frame, its blobs and its change: evened on a finer grid, if most change was a shadow."""
         finer = relit(evened, scene.light, self._dets, tiles)
         blobs, left = self._blobs(finer, scene)
-        return (finer, blobs, left) if left < changed / 4 else None
+        if left < changed / 4:
+            return finer, blobs, left
+        return evened, *self._blobs(evened, scene)  # again, since the blobs' runs were overwritten
 
     def _blobs(self, evened: Image, scene: Scene, *, strict: bool = False) -> tuple[Records, float]:
         species, least = scene.species, _SMALLEST_PART * scene.species.area
