@@ -1,7 +1,5 @@
 """Match a recording's fish to a gallery's. A fish that is in doubt, or a stranger, gets no name."""
 
-from typing import Any
-
 import numpy as np
 
 from fishtrack.appearance import metric
@@ -37,25 +35,14 @@ def match_bodies(templates: Floats, saved: Floats, whiten: Floats) -> Integers:
     distances = min((_align(now, then, each) for each in offsets), key=lambda table: table.min(axis=1).sum())
     apart, other_spread = _expected_apart(now, then)
     oddness = _ODDNESS * (apart - apart.mean())
-
-    def own_spread(pairs: Any, level: Floats) -> Floats:
-        return np.maximum(_OWN_SPREAD, (apart[pairs] - level) / 10)  # very unlike fish also vary more
-
-    def deviations(pairs: Any, level: Floats) -> Floats:
-        return (distances[pairs] - level - oddness[pairs]) / own_spread(pairs, level)
-
-    def same_fish_odds(pairs: Any, level: Floats) -> Floats:
-        as_one = deviations(pairs, level) ** 2 / 2 + np.log(own_spread(pairs, level))
-        as_two = (np.minimum(distances - apart, 0)[pairs] / other_spread) ** 2 / 2 + np.log(other_spread)
-        return np.where(level < apart.mean() - 2 * _OWN_SPREAD, as_two - as_one, -1e3)
-
     rows, columns = _pair_up(distances)
     order = np.argsort((distances - (apart + oddness) / 2)[rows, columns])  # the best pairs first
     rows, columns = rows[order], columns[order]
 
     # Each account of the recording has a level, and takes so many of the pairs for the same fish.
     priors = _log_priors(len(now), len(then))
-    odds = same_fish_odds((rows, columns), _LEVELS)
+    paired = distances[rows, columns], apart[rows, columns], oddness[rows, columns]
+    odds, deviations = _same_fish_odds(*paired, _LEVELS, apart.mean(), other_spread)
     accounts = np.pad(odds.cumsum(axis=1), ((0, 0), (1, 0))) + priors
     accounts -= ((_LEVELS - _USUAL_LEVEL) / _LEVEL_SPREAD) ** 2 / 2
     level, taken = np.unravel_index(accounts.argmax(), accounts.shape)
@@ -63,10 +50,10 @@ def match_bodies(templates: Floats, saved: Floats, whiten: Floats) -> Integers:
     is_known = chances.cumsum()[:-1] < _STRANGER_RISK * chances.sum()
     is_known &= odds[level] + np.diff(priors)[max(taken - 1, 0)] > -np.log(_STRANGER_RISK)
     if taken < len(rows):  # there are strangers, and some fish have near twins
-        is_usual = deviations((rows, columns), _LEVELS[level]) < _USUAL
-        is_known &= is_usual | ((apart - distances)[rows, columns] > _TWINS)
+        is_known &= (deviations[level] < _USUAL) | ((apart - distances)[rows, columns] > _TWINS)
 
-    is_named = is_known & _beat_exchanges(same_fish_odds(..., _LEVELS[level]), rows, columns)
+    every_pair, _ = _same_fish_odds(distances, apart, oddness, _LEVELS[level], apart.mean(), other_spread)
+    is_named = is_known & _beat_exchanges(every_pair, rows, columns)
     matches = np.full(len(now), UNMATCHED)
     matches[rows[is_named]] = columns[is_named]
     return matches
@@ -82,6 +69,17 @@ def _expected_apart(now: Floats, then: Floats) -> tuple[Floats, float]:
     usual = (sum(table.sum() for table in tables) / 2 + _USUAL_APART) / (pairs + 1)
     rows, columns = ((table.sum(axis=1) + 2 * usual) / (len(table) + 1) for table in tables)
     return rows[:, None] + columns - usual, np.sqrt(_OTHER_SPREAD**2 + _APART_SPREAD**2 / (pairs + 1))
+
+
+def _same_fish_odds(
+    distances: Floats, apart: Floats, oddness: Floats, level: Floats, usual_apart: float, other_spread: float
+) -> tuple[Floats, Floats]:
+    """Each pair's log odds of being one fish, and its standard deviations over one fish's usual distance."""
+    spread = np.maximum(_OWN_SPREAD, (apart - level) / 10)  # fish that are very unlike also vary more
+    deviations = (distances - level - oddness) / spread
+    as_one = deviations**2 / 2 + np.log(spread)
+    as_two = (np.minimum(distances - apart, 0) / other_spread) ** 2 / 2 + np.log(other_spread)
+    return np.where(level < usual_apart - 2 * _OWN_SPREAD, as_two - as_one, -1e3), deviations
 
 
 def _log_priors(present: int, saved: int) -> Floats:

@@ -56,10 +56,10 @@ def link_again(
     stitch(recorded, links, list_tracklets(recorded, links)[0], models)
     if count is not None:
         count_constraint.drop_surplus(recorded, links, count, models)
-    tracklets, tracklet_of = list_tracklets(recorded, links)
-    if count is not None:
+        tracklets, tracklet_of = list_tracklets(recorded, links)
         ids = count_constraint.share_ids(recorded, links, tracklets, count, models)
     else:
+        tracklets, tracklet_of = list_tracklets(recorded, links)
         if stitch_if_steady(recorded, links, tracklets, models):
             tracklets, tracklet_of = list_tracklets(recorded, links)
         is_fish = ~is_fleeting(tracklets, tracklet_of[links["followed"]], frames, models[0])

@@ -62,8 +62,10 @@ def without_stirring_fish(
                 np.copyto(image[window], bed if darker else 255 - bed, where=body > 0)
                 around[window] |= body
                 around[spot.window(0, 0)] = 1
-    if insist or not around.any():
-        return image if around.any() else median
+    if not around.any():
+        return median
+    if insist:
+        return image
     shares, change = [], np.empty_like(median)
     for sample in stack[::3]:
         cv2.threshold(cv2.absdiff(sample, median, change), least_change, 0, cv2.THRESH_TOZERO, change)

@@ -1,8 +1,5 @@
 """Find the fish in each frame, given a scene: subtract it, score the blobs, and follow the bodies in them."""
 
-from collections import deque
-from statistics import median_high
-
 import numpy as np
 
 from fishtrack.kernels.records import Floats, Image, Records
@@ -17,16 +14,14 @@ from fishtrack_backends.background.mirrors import erase_images, mark_images
 from fishtrack_backends.background.scene import Scene, smoothed
 from fishtrack_backends.background.scoring import SURE, fish_area, scored
 from fishtrack_backends.background.splitting import fit
+from fishtrack_backends.background.usual_number import UsualNumber
 from fishtrack_backends.background.views import is_unlike, thumbnail
 
 _SMALLEST_PART = 0.04  # of a typical fish's area; a smaller patch is noise
 _MOST_CHANGE = 0.4  # share of the frame; if more differs, the view has changed and it is not fish
 _SPLASH = 0.01  # share of the frame; if so much more than usual differs, and is no fish, it is not calm
 _EDGES = ("x1", "y1", "x2", "y2")
-_LONGEST_SPLASH = 512  # frames of rough water, after which the number of fish may have changed
 _FINEST = 20  # tiles each way in which the light is measured. They must be longer than a fish
-_SETTLING = 12  # frames for which the water still counts as rough, at most
-_REMEMBERED = 256  # frames over which the usual number of fish is taken
 _CHECK_EVERY = 16  # frames between two checks of a view that seems unchanged
 
 
@@ -38,9 +33,7 @@ class Subtractor:
         self._bodies: Records = np.empty(0, BODY)
         self._dets: Floats = np.empty((0, 6))
         self._age = 0
-        # The number of fish in each of the last frames in which the water was calm and none touched.
-        self._numbers: deque[int] = deque(maxlen=_REMEMBERED)
-        self._usual = self._unrest = self._rough_for = 0
+        self._usual = UsualNumber()
         self._changed = 0.0  # the share of the last frame that differed, or -1 if that was another view
 
     def detect(self, image: Image, scene: Scene) -> Floats | None:
@@ -57,11 +50,8 @@ class Subtractor:
             # A fish is told from the ripples that it touches by being the more marked.
             blobs, _ = self._blobs(evened, scene, strict=not is_calm)
         bodies, groups, missing = match(self._bodies, blobs, self._runs, species)
-        # The last of a hand, as it leaves, is as small as a fish.
-        self._unrest = max(self._unrest - 1, 0) if is_calm else min(self._unrest + 1, _SETTLING)
-        is_calm, self._rough_for = self._unrest == 0, self._rough_for + 1 if self._unrest else 0
-        usual = self._usual if self._rough_for < _LONGEST_SPLASH else 0
-        count_fish(bodies, groups, blobs, species, self._count, usual, is_calm)
+        is_settled = self._usual.settle(is_calm)
+        count_fish(bodies, groups, blobs, species, self._count, self._usual.fish, is_settled)
         bodies, dets = fit(bodies, groups, blobs, self._runs, species)
         if len(missing) and not 0 < self._count <= np.count_nonzero(bodies["mirrored"] == 0):
             bodies, dets = with_glimpses(bodies, dets, missing, evened, scene.background, species, self._runs)
@@ -69,10 +59,7 @@ class Subtractor:
         adapt(scene.background.image, scene.light, evened, self._age, dets)
         if mark_images(bodies, scene.mirrors, species.length):
             dets = dets[bodies["mirrored"] == 0]
-        if is_calm and groups["fish"].max(initial=0) <= 1:
-            self._numbers.append(len(dets))
-        if self._numbers and self._age % _CHECK_EVERY == 0:
-            self._usual = median_high(self._numbers)
+        self._usual.note(len(dets), groups["fish"].max(initial=0) <= 1)
         return scene.camera.in_frame(dets)
 
     def subtract(self, image: Image, scene: Scene) -> tuple[Image, Records] | None:
